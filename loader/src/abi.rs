@@ -1,0 +1,58 @@
+//! The constants and runtime entry points that guarded code relies on.
+//!
+//! Guarded code *probes* memory: it compares one byte of an access with [`POISON`], and only on
+//! a match asks the runtime, which alone knows the shadow. So every heap byte that is not
+//! addressable must hold [`POISON`] or fault.
+
+/// Rare in text (no UTF-8 byte), in small integers and in floats' exponents. Eight of them make
+/// a non-canonical address.
+pub const POISON: u8 = 0xF5;
+
+/// The fewest unaddressable bytes between two objects. Two addressable bytes no further apart
+/// than this prove everything between them addressable.
+pub const MIN_REDZONE: u32 = 16;
+
+/// A function of the runtime that guarded code imports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Entry {
+    /// `__weavec_{load,store}{1,2,4,8,16,32,64}`: tests one access against the shadow.
+    ///
+    /// On x86-64 it is jumped to with the address in `rdi`. The stack, of any alignment, holds
+    /// the program's `rdi`, a return address in a stub, and the program's 128-byte red zone. It
+    /// ends with `pop rdi; ret 128`, and changes only the status flags.
+    Access { store: bool, size: u8 },
+    /// `__weavec_{load,store}_range`: tests every byte of a range, which may be empty.
+    ///
+    /// On x86-64 it is called with the start in `rdi` and the length in `rsi`, on a stack of any
+    /// alignment, and changes only the status flags.
+    Range { store: bool },
+    /// `__weavec_image_loaded(&Descriptor)`, a C function. A library calls it before its own
+    /// initialisers. A program does not: the runtime finds its descriptor at start-up.
+    ImageLoaded,
+    /// `__weavec_image_unloading(&Descriptor)`, a C function. A library calls it after its own
+    /// finalisers, at `dlclose` and at exit.
+    ImageUnloading,
+}
+
+impl Entry {
+    /// The symbol that the runtime exports.
+    pub fn symbol(self) -> alloc::string::String {
+        let verb = |store| if store { "store" } else { "load" };
+        match self {
+            Self::Access { store, size } => alloc::format!("__weavec_{}{size}", verb(store)),
+            Self::Range { store } => alloc::format!("__weavec_{}_range", verb(store)),
+            Self::ImageLoaded => "__weavec_image_loaded".into(),
+            Self::ImageUnloading => "__weavec_image_unloading".into(),
+        }
+    }
+}
+
+/// The stub that a probe jumps to on x86-64: `add rsp, -128; call thunk; jmp resume`.
+pub mod x86_64_stub {
+    /// The size of every stub, and its alignment.
+    pub const SIZE: usize = 16;
+    /// Where the `call` starts.
+    pub const CALL_AT: usize = 4;
+    /// Where the `jmp` ends; the four bytes before hold its displacement.
+    pub const JUMP_END: usize = 14;
+}

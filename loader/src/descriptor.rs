@@ -1,0 +1,49 @@
+//! The record that marks a file as guarded and says where its additions are.
+
+/// The ELF dynamic tag whose value is the descriptor's link-time address.
+pub const DYNAMIC_TAG: u32 = 0x6057_5643;
+
+pub const MAGIC: [u8; 8] = *b"WeaveC\0\0";
+
+/// The version of everything in this crate.
+pub const VERSION: u32 = 1;
+
+/// A range of link-time addresses.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable)]
+pub struct Span {
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Span {
+    pub fn contains(self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+}
+
+/// Lives in read-only memory, little-endian and 8-byte aligned, and needs no relocation.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, zerocopy::IntoBytes, zerocopy::Immutable)]
+pub struct Descriptor {
+    pub magic: [u8; 8],
+    pub version: u32,
+    /// A union of the constants in [`flags`].
+    pub flags: u32,
+    /// Its own link-time address, from which the load bias follows.
+    pub address: u64,
+    /// The guarded copies of the image's functions.
+    pub code: Span,
+    /// The stubs that probes jump to.
+    pub stubs: Span,
+    /// The [`crate::address_map`] of `code`.
+    pub address_map: Span,
+    /// Whole pages of pointers that the rewriter added. The runtime makes them read-only once
+    /// the image is relocated.
+    pub sealed: Span,
+}
+
+pub mod flags {
+    /// Every access asks the runtime, with no probe in front.
+    pub const SHADOW_CHECKS: u32 = 1;
+}

@@ -1,0 +1,77 @@
+//! A guarded image as it lies in a running process.
+
+use core::ops::Range;
+
+use crate::address_map::{self, Run, RunKind};
+use crate::descriptor::{Descriptor, MAGIC, Span, VERSION};
+
+/// Takes and gives run-time addresses. No method allocates or locks.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    descriptor: &'a Descriptor,
+}
+
+impl<'a> Image<'a> {
+    /// `None` if the image was guarded in a format that this runtime does not know.
+    ///
+    /// # Safety
+    /// `descriptor` is the one inside a guarded image that stays mapped for `'a`.
+    pub unsafe fn new(descriptor: &'a Descriptor) -> Option<Self> {
+        (descriptor.magic == MAGIC && descriptor.version == VERSION).then_some(Self { descriptor })
+    }
+
+    pub fn descriptor(self) -> &'a Descriptor {
+        self.descriptor
+    }
+
+    /// What the dynamic loader added to every link-time address.
+    pub fn bias(self) -> usize {
+        (&raw const *self.descriptor as usize).wrapping_sub(self.descriptor.address as usize)
+    }
+
+    /// Where one of the descriptor's spans lies in memory.
+    pub fn locate(self, span: Span) -> Range<usize> {
+        let bias = self.bias();
+        bias.wrapping_add(span.start as usize)..bias.wrapping_add(span.end as usize)
+    }
+
+    /// The address in the program's own code that a guarded `pc` stands for.
+    pub fn original(self, pc: usize) -> Option<usize> {
+        let (run, offset) = self.run_at(pc)?;
+        Some(self.bias().wrapping_add(run.original_at(offset) as usize))
+    }
+
+    /// The return address that the program would have had in place of a guarded one.
+    pub fn original_return(self, return_address: usize) -> Option<usize> {
+        Some(self.original(return_address.wrapping_sub(1))? + 1)
+    }
+
+    /// Where to go on if the instruction at `pc` faulted and is a probe.
+    pub fn after_probe(self, pc: usize) -> Option<usize> {
+        let (run, offset) = self.run_at(pc)?;
+        (run.kind == RunKind::Probe).then(|| pc + (run.end() - offset) as usize)
+    }
+
+    /// Where the stub that holds `pc` resumes. Taken as a return address, that names the access
+    /// being checked, and unwinds with the stack pointer that the stub was entered with.
+    #[cfg(target_arch = "x86_64")]
+    pub fn stub_resume(self, pc: usize) -> Option<usize> {
+        use crate::abi::x86_64_stub::{JUMP_END, SIZE};
+
+        self.locate(self.descriptor.stubs).contains(&pc).then(|| {
+            let jump_end = pc - pc % SIZE + JUMP_END;
+            // SAFETY: the stubs are mapped and readable, as `new` requires.
+            let displacement = unsafe { ((jump_end - 4) as *const i32).read_unaligned() };
+            jump_end.wrapping_add_signed(displacement as isize)
+        })
+    }
+
+    fn run_at(self, pc: usize) -> Option<(Run, u32)> {
+        let code = self.locate(self.descriptor.code);
+        let offset = code.contains(&pc).then(|| (pc - code.start) as u32)?;
+        let map = self.locate(self.descriptor.address_map);
+        // SAFETY: the map lies in the image's read-only memory, which `new` requires be mapped.
+        let map = unsafe { core::slice::from_raw_parts(map.start as *const u8, map.len()) };
+        Some((address_map::find(map, offset)?, offset))
+    }
+}
