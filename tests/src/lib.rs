@@ -1,0 +1,6 @@
+//! What the end-to-end suites and the benchmarks share.
+
+pub mod packages;
+pub mod process;
+pub mod tool;
+pub mod workspace;

@@ -1,0 +1,73 @@
+//! Builds and runs `weavec-rewrite`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::process::{Outcome, Run};
+use crate::workspace;
+
+const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
+
+/// The release build of `weavec-rewrite`.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    path: PathBuf,
+}
+
+impl Tool {
+    /// Brings `target/release/weavec-rewrite` up to date.
+    pub fn build() -> Result<Self> {
+        Command::new(env!("CARGO"))
+            .args(["build", "--release", "--workspace", "--bin=weavec-rewrite"])
+            .current_dir(workspace::root())
+            .succeed_within(BUILD_LIMIT)?;
+        let path = workspace::target_dir().join("release/weavec-rewrite");
+        Ok(Self { path })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `weavec-rewrite INPUT -o OUTPUT`, not yet run.
+    pub fn command(&self, input: &Path, output: &Path) -> Command {
+        let mut command = Command::new(&self.path);
+        command.arg(input).arg("-o").arg(output);
+        command
+    }
+
+    /// Guards `input`, which must succeed.
+    pub fn guard(&self, input: &Path, output: &Path, options: &[String]) -> Result<Summary> {
+        Summary::parse(self.command(input, output).args(options).succeed()?)
+    }
+}
+
+/// What the tool says when it has guarded a file.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub percent_guarded: f64,
+    pub accesses_checked: u64,
+    pub outcome: Outcome,
+}
+
+impl Summary {
+    fn parse(outcome: Outcome) -> Result<Self> {
+        let text = outcome.stderr_text();
+        let figure = |label| {
+            text.lines()
+                .find_map(|line| {
+                    let mut words = line.split_whitespace();
+                    (words.next()? == label).then(|| words.next())?
+                })
+                .with_context(|| format!("the summary has no `{label}` line\n{outcome}"))
+        };
+        Ok(Self {
+            percent_guarded: figure("code")?.trim_end_matches('%').parse()?,
+            accesses_checked: figure("accesses")?.replace(',', "").parse()?,
+            outcome,
+        })
+    }
+}
