@@ -2,9 +2,9 @@
 
 #![cfg_attr(feature = "shared", no_std)]
 
+pub mod check;
+pub mod images;
+pub mod report;
 #[cfg(feature = "shared")]
-#[panic_handler]
-fn abort_on_panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: `abort` has no preconditions.
-    unsafe { libc::abort() }
-}
+mod scratch;
+pub mod trace;

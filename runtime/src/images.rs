@@ -1,0 +1,3 @@
+//! The guarded images in this process.
+
+pub fn init() {}
