@@ -12,15 +12,29 @@ pub const POISON: u8 = 0xF5;
 /// than this prove everything between them addressable.
 pub const MIN_REDZONE: u32 = 16;
 
+/// What an access does with its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Verb {
+    /// Passes if it is naturally aligned, [`WORD`] bytes or more, and partly addressable.
+    Load,
+    /// A load of [`WORD`] bytes or more that the program goes on to store to, so all must be
+    /// addressable.
+    Update,
+    Store,
+}
+
+/// The narrowest load that may run past an object's end on purpose.
+pub const WORD: u16 = 4;
+
 /// A function of the runtime that guarded code imports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Entry {
-    /// `__weavec_{load,store}{1,2,4,8,16,32,64}`: tests one access against the shadow.
+    /// `__weavec_{load,update,store}{1,2,4,8,16,32,64}`: tests one access against the shadow.
     ///
     /// On x86-64 it is jumped to with the address in `rdi`. The stack, of any alignment, holds
     /// the program's `rdi`, a return address in a stub, and the program's 128-byte red zone. It
     /// ends with `pop rdi; ret 128`, and changes only the status flags.
-    Access { store: bool, size: u8 },
+    Access { verb: Verb, size: u8 },
     /// `__weavec_{load,store}_range`: tests every byte of a range, which may be empty.
     ///
     /// On x86-64 it is called with the start in `rdi` and the length in `rsi`, on a stack of any
@@ -37,10 +51,10 @@ pub enum Entry {
 impl Entry {
     /// The symbol that the runtime exports.
     pub fn symbol(self) -> alloc::string::String {
-        let verb = |store| if store { "store" } else { "load" };
         match self {
-            Self::Access { store, size } => alloc::format!("__weavec_{}{size}", verb(store)),
-            Self::Range { store } => alloc::format!("__weavec_{}_range", verb(store)),
+            Self::Access { verb, size } => alloc::format!("__weavec_{verb:?}{size}").to_lowercase(),
+            Self::Range { store: false } => "__weavec_load_range".into(),
+            Self::Range { store: true } => "__weavec_store_range".into(),
             Self::ImageLoaded => "__weavec_image_loaded".into(),
             Self::ImageUnloading => "__weavec_image_unloading".into(),
         }
