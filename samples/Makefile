@@ -19,7 +19,7 @@ $(SAMPLES): %: $(OUT)/% tool
 	ulimit -c 0; $<.guarded; test $$? -eq $(ABORTED)
 
 tool:
-	cd $(ROOT) && cargo build --release --package weavec-rewrite
+	cd $(ROOT) && cargo build --release --workspace --bin=weavec-rewrite
 
 $(OUT)/%: %.c | $(OUT)
 	$(CC) $(FLAGS) $< -o $@
