@@ -39,6 +39,16 @@ impl Outcome {
     pub fn stderr_text(&self) -> String {
         String::from_utf8_lossy(&self.stderr).into_owned()
     }
+
+    /// Fails unless this run ended as `native` did, having printed the same.
+    pub fn ensure_same_as(&self, native: &Self) -> Result<()> {
+        ensure!(
+            (self.status, &self.stdout, &self.stderr)
+                == (native.status, &native.stdout, &native.stderr),
+            "the guarded run differs from the native one\n{self}{native}"
+        );
+        Ok(())
+    }
 }
 
 impl fmt::Display for Outcome {
@@ -112,6 +122,16 @@ impl Run for Command {
         ensure!(!was_late, "still running after {limit:?}\n{outcome}");
         Ok(outcome)
     }
+}
+
+/// Keeps this process's children from writing core files when they abort.
+pub fn forbid_core_dumps() {
+    let none = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the pointer is to a local of the right type.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
 }
 
 fn wait(pid: libc::pid_t) -> io::Result<(ExitStatus, libc::rusage)> {

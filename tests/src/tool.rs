@@ -1,6 +1,7 @@
 //! Builds and runs `weavec-rewrite`.
 
-use std::path::{Path, PathBuf};
+use std::env;
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -18,8 +19,13 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// Brings `target/release/weavec-rewrite` up to date.
+    /// Brings `target/release/weavec-rewrite` up to date, unless `WEAVEC_REWRITE` names another
+    /// build to use.
     pub fn build() -> Result<Self> {
+        if let Some(path) = env::var_os("WEAVEC_REWRITE") {
+            let path = path::absolute(path)?;
+            return Ok(Self { path });
+        }
         Command::new(env!("CARGO"))
             .args(["build", "--release", "--workspace", "--bin=weavec-rewrite"])
             .current_dir(workspace::root())

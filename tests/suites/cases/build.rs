@@ -1,0 +1,78 @@
+//! Makes the native and the guarded program of one build, each in a folder with its companions.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use weavec_tests::process::Run;
+use weavec_tests::tool::Tool;
+
+use crate::spec::Case;
+use crate::toolchain::Build;
+
+/// What a `payload` build carries after its last section, as a self-extracting archive does.
+const PAYLOAD: &[u8] = b"an archive that the program finds from the end of its own file\n";
+
+pub struct Programs {
+    pub native: PathBuf,
+    pub guarded: PathBuf,
+}
+
+impl Programs {
+    pub fn make(case: &Case, build: &Build, tool: &Tool, dir: &Path) -> Result<Self> {
+        let (native_dir, guarded_dir) = (dir.join("native"), dir.join("guarded"));
+        fs::create_dir(&native_dir)?;
+        fs::create_dir(&guarded_dir)?;
+        let (native, guarded) = (native_dir.join("prog"), guarded_dir.join("prog"));
+        let mut options = case.rewrite_options.clone();
+        if !build.is_checked {
+            options.extend(["--checks".into(), "none".into()]);
+        }
+
+        let mut compile = build.compile_program(&case.source, &native);
+        for companion in &case.companions {
+            let stem = companion.source.file_stem().context("a nameless source")?;
+            let file = format!("lib{}.so", stem.display());
+            let (library, copy) = (native_dir.join(&file), guarded_dir.join(&file));
+            build
+                .compile_library(&companion.source, &library)
+                .arg(format!("-Wl,-soname,{file}"))
+                .args(&companion.flags)
+                .current_dir(companion.source.with_file_name(""))
+                .succeed()?;
+            if companion.is_guarded {
+                tool.guard(&library, &copy, &options)?;
+            } else {
+                fs::hard_link(&library, &copy)?;
+            }
+            if companion.is_linked {
+                compile.arg(&library);
+            }
+        }
+        if !case.companions.is_empty() {
+            compile.arg("-Wl,-rpath,$ORIGIN");
+        }
+        compile.args(&case.flags).succeed()?;
+        finish(build, &native)?;
+        tool.guard(&native, &guarded, &options)?;
+        Ok(Self { native, guarded })
+    }
+}
+
+/// Does to a linked program what its vendor might.
+fn finish(build: &Build, program: &Path) -> Result<()> {
+    if build.is_stripped {
+        Command::new("strip").arg(program).succeed()?;
+    }
+    if !build.has_sections {
+        let mut strip = Command::new("llvm-objcopy-19");
+        strip.arg("--strip-sections").arg(program).succeed()?;
+    }
+    if build.has_payload {
+        let mut file = fs::OpenOptions::new().append(true).open(program)?;
+        file.write_all(PAYLOAD)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Compiles each source file under `cases/`, guards it, and runs the scenarios that its first
+//! lines describe. docs/testing.md gives their syntax.
+
+mod build;
+mod machine;
+mod spec;
+mod toolchain;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, anyhow};
+use libtest_mimic::{Arguments, Completion, Trial};
+use walkdir::WalkDir;
+use weavec_tests::tool::Tool;
+use weavec_tests::{packages, process, workspace};
+
+use build::Programs;
+use spec::Case;
+use toolchain::Build;
+
+/// Folders of companions and headers, which are no cases themselves.
+const SUPPORT_FOLDERS: [&str; 2] = ["include", "lib"];
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::from_args();
+    packages::install(toolchain::PACKAGES)?;
+    packages::install(&["gdb", "strace"])?;
+    process::forbid_core_dumps();
+    let tool = Tool::build()?;
+
+    let mut trials = Vec::new();
+    for source in sources()? {
+        let case = Case::read(&source).with_context(|| source.display().to_string())?;
+        let case = Arc::new(case);
+        for build in &case.builds {
+            let name = source.strip_prefix(cases_dir())?.display();
+            let subject = Arc::new(Subject {
+                name: format!("{name}::{}", build.name),
+                case: case.clone(),
+                build: build.clone(),
+                tool: tool.clone(),
+                programs: OnceLock::new(),
+            });
+            trials.extend(subject.trials());
+        }
+    }
+    // Builds go first and side by side; otherwise every thread waits for the same compiler.
+    trials.sort_by_key(|trial| !trial.name().ends_with("::build"));
+    Ok(libtest_mimic::run(&arguments, trials).exit_code())
+}
+
+fn cases_dir() -> PathBuf {
+    workspace::root().join("tests/cases")
+}
+
+fn sources() -> Result<Vec<PathBuf>> {
+    let is_support = |path: &Path| SUPPORT_FOLDERS.iter().any(|name| path.ends_with(name));
+    let walk = WalkDir::new(cases_dir()).sort_by_file_name().into_iter();
+    let mut sources = Vec::new();
+    for entry in walk.filter_entry(|entry| !is_support(entry.path())) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            sources.push(entry.into_path());
+        }
+    }
+    Ok(sources)
+}
+
+/// One build of one case, made when the first of its trials needs it.
+struct Subject {
+    name: String,
+    case: Arc<Case>,
+    build: Build,
+    tool: Tool,
+    programs: OnceLock<Result<Programs>>,
+}
+
+impl Subject {
+    fn trials(self: &Arc<Self>) -> Vec<Trial> {
+        let case = self.case.clone();
+        let mut trials = vec![self.trial("build", &[], move |programs| {
+            verdict::lists_every_scenario(programs, &case)
+        })];
+        for scenario in &self.case.scenarios {
+            let (name, needs) = (&scenario.name, &scenario.settings.needs);
+            let twin = scenario.clone();
+            trials.push(self.trial(&format!("{name}::ok"), needs, move |programs| {
+                verdict::runs_as_before(programs, &twin)
+            }));
+            if let Some(report) = scenario.report.clone().filter(|_| self.build.is_checked) {
+                let (bug, has_symbols) = (scenario.clone(), self.build.has_symbols());
+                trials.push(self.trial(&format!("{name}::bug"), needs, move |programs| {
+                    verdict::is_stopped(programs, &bug, &report, has_symbols)
+                }));
+            }
+        }
+        trials
+    }
+
+    fn trial(
+        self: &Arc<Self>,
+        name: &str,
+        needs: &[String],
+        judge: impl FnOnce(&Programs) -> Result<()> + Send + 'static,
+    ) -> Trial {
+        let (subject, needs) = (self.clone(), needs.to_vec());
+        Trial::ignorable_test(format!("{}::{name}", self.name), move || {
+            if let Some(need) = machine::first_unmet(&needs)? {
+                return Ok(Completion::ignored_with(format!("needs {need}")));
+            }
+            let verdict = subject.programs().and_then(judge);
+            verdict.map_err(|error| format!("{error:#}"))?;
+            Ok(Completion::Completed)
+        })
+    }
+
+    fn programs(&self) -> Result<&Programs> {
+        let make = || {
+            let dir = workspace::scratch_dir(&format!("cases/{}", self.name.replace("::", "/")))?;
+            Programs::make(&self.case, &self.build, &self.tool, &dir)
+        };
+        let programs = self.programs.get_or_init(make).as_ref();
+        programs.map_err(|error| anyhow!("{error:#}"))
+    }
+}

@@ -1,0 +1,145 @@
+//! The ways in which a case can be compiled and linked.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+pub const PACKAGES: &[&str] = &[
+    "gcc", "g++", "binutils", "clang-19", "lld-19", "llvm-19", "mold",
+];
+
+/// `build: common`, for cases about the runtime, where the shape of the code matters little.
+const COMMON: &[&str] = &["gcc -O2", "clang -O2 no-pie lld stripped"];
+
+/// `build: matrix`: both compilers at each level, with every linker, PIE and not.
+const MATRIX: &[&str] = &[
+    "gcc -O0",
+    "gcc -O1 no-pie gold stripped",
+    "gcc -O2 stripped",
+    "gcc -O2 stripped unchecked",
+    "gcc -O2 no-pie stripped no-unwind",
+    "gcc -O3 mold -fcf-protection -fno-plt",
+    "gcc -Os lld stripped no-unwind",
+    "clang -O0 no-pie mold stripped",
+    "clang -O2 lld",
+    "clang -O2 stripped no-unwind",
+    "clang -O3 no-pie stripped -fcf-protection",
+    "clang -Oz gold stripped",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Compiler {
+    Gcc,
+    Clang,
+    Rustc,
+}
+
+#[derive(Clone, Debug)]
+pub struct Build {
+    pub name: String,
+    compiler: Compiler,
+    flags: Vec<String>,
+    is_pie: bool,
+    pub is_stripped: bool,
+    pub has_sections: bool,
+    pub has_payload: bool,
+    /// False under `--checks none`, where only correct runs mean anything.
+    pub is_checked: bool,
+}
+
+impl Build {
+    /// Reads a `build` line: one build, or the name of a set followed by words for each member.
+    pub fn parse(words: &[String]) -> Result<Vec<Self>> {
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        let (set, extra) = match words.as_slice() {
+            ["common", extra @ ..] => (COMMON, extra),
+            ["matrix", extra @ ..] => (MATRIX, extra),
+            _ => return Ok(vec![Self::from_words(&words)?]),
+        };
+        let member = |line: &&str| {
+            Self::from_words(&line.split(' ').chain(extra.to_vec()).collect::<Vec<_>>())
+        };
+        set.iter().map(member).collect()
+    }
+
+    fn from_words(words: &[&str]) -> Result<Self> {
+        let (compiler, options) = words.split_first().context("an empty `build` line")?;
+        let names: Vec<_> = words.iter().map(|w| w.trim_start_matches('-')).collect();
+        let mut build = Self {
+            name: names.join("_").replace([',', '='], "-"),
+            compiler: match *compiler {
+                "gcc" => Compiler::Gcc,
+                "clang" => Compiler::Clang,
+                "rustc" => Compiler::Rustc,
+                other => bail!("unknown compiler `{other}`"),
+            },
+            flags: Vec::new(),
+            is_pie: true,
+            is_stripped: false,
+            has_sections: true,
+            has_payload: false,
+            is_checked: true,
+        };
+        for &option in options {
+            match option {
+                "bfd" | "gold" | "lld" | "mold" => build.flags.push(format!("-fuse-ld={option}")),
+                "no-unwind" => build.flags.push("-fno-asynchronous-unwind-tables".into()),
+                "no-pie" => build.is_pie = false,
+                "stripped" => build.is_stripped = true,
+                "no-sections" => build.has_sections = false,
+                "payload" => build.has_payload = true,
+                "unchecked" => build.is_checked = false,
+                flag if flag.starts_with('-') => build.flags.push(flag.into()),
+                other => bail!("unknown build option `{other}`"),
+            }
+        }
+        Ok(build)
+    }
+
+    pub fn has_symbols(&self) -> bool {
+        self.has_sections && !self.is_stripped
+    }
+
+    pub fn compile_program(&self, source: &Path, output: &Path) -> Command {
+        let mut command = self.compile(source, output);
+        command.args(match (self.compiler, self.is_pie) {
+            (Compiler::Rustc, true) => ["-C", "relocation-model=pie"],
+            (Compiler::Rustc, false) => ["-C", "relocation-model=static"],
+            (_, true) => ["-fPIE", "-pie"],
+            (_, false) => ["-fno-pie", "-no-pie"],
+        });
+        command
+    }
+
+    pub fn compile_library(&self, source: &Path, output: &Path) -> Command {
+        let mut command = self.compile(source, output);
+        command.args(["-fPIC", "-shared"]);
+        command
+    }
+
+    fn compile(&self, source: &Path, output: &Path) -> Command {
+        let is_cpp = source.extension().is_some_and(|name| name == "cpp");
+        let mut command = Command::new(match (self.compiler, is_cpp) {
+            (Compiler::Gcc, false) => "gcc",
+            (Compiler::Gcc, true) => "g++",
+            (Compiler::Clang, false) => "clang-19",
+            (Compiler::Clang, true) => "clang++-19",
+            (Compiler::Rustc, _) => "rustc",
+        });
+        if self.compiler == Compiler::Rustc {
+            command.args(["--edition=2024", "-Dwarnings"]);
+        } else {
+            command.args(["-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE"]);
+            command.arg(if is_cpp { "-std=gnu++17" } else { "-std=gnu17" });
+            // Debian keeps the unversioned ld.lld there.
+            command.arg("-B/usr/lib/llvm-19/bin");
+            command.arg("-I").arg(crate::cases_dir().join("include"));
+        }
+        if self.has_symbols() {
+            command.arg("-g");
+        }
+        command.args(&self.flags).arg(source).arg("-o").arg(output);
+        command
+    }
+}

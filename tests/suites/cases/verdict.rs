@@ -1,0 +1,123 @@
+//! Runs scenarios, and judges what they did.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use weavec_tests::process::{Outcome, Run};
+
+use crate::build::Programs;
+use crate::spec::{Case, Report, Scenario};
+
+/// The last line of a scenario that ran to its end.
+const FINISHED: &str = "finished\n";
+
+/// A scenario that the first lines forget would never run.
+pub fn lists_every_scenario(programs: &Programs, case: &Case) -> Result<()> {
+    let listing = Command::new(&programs.native).succeed()?.stdout_text();
+    let defined: BTreeSet<_> = listing.lines().collect();
+    let declared: BTreeSet<_> = case.scenarios.iter().map(|s| s.name.as_str()).collect();
+    let strays: Vec<_> = defined.symmetric_difference(&declared).collect();
+    ensure!(
+        strays.is_empty(),
+        "not both declared and defined: {strays:?}"
+    );
+    Ok(())
+}
+
+pub fn runs_as_before(programs: &Programs, scenario: &Scenario) -> Result<()> {
+    let settings = &scenario.settings;
+    let native = run(&programs.native, scenario, "ok")?;
+    let is_sound = match settings.signal {
+        Some(signal) => native.status.signal() == Some(signal),
+        None => native.status.success() && native.stdout_text().contains(FINISHED),
+    };
+    ensure!(is_sound, "the case fails without the tool\n{native}");
+
+    let mut guarded = run(&programs.guarded, scenario, "ok")?;
+    if !settings.notes.is_empty() {
+        holds_in_order(&guarded, &settings.notes)?;
+        ensure!(
+            !guarded.stderr_text().contains("ERROR"),
+            "a report\n{guarded}"
+        );
+        guarded.stderr.clone_from(&native.stderr);
+    }
+    guarded.ensure_same_as(&native)?;
+    stays_small(&guarded, scenario)
+}
+
+pub fn is_stopped(
+    programs: &Programs,
+    scenario: &Scenario,
+    report: &Report,
+    has_symbols: bool,
+) -> Result<()> {
+    let guarded = run(&programs.guarded, scenario, "bug")?;
+    let kind = &report.kind;
+    let stderr = guarded.stderr_text();
+    let headline = stderr.lines().next().and_then(without_pid).unwrap_or("");
+    ensure!(
+        headline.starts_with(&format!("ERROR: WeaveC: {kind} on address 0x")),
+        "expected a report of {kind}\n{guarded}"
+    );
+    ensure!(
+        guarded.status.signal() == Some(libc::SIGABRT) && !guarded.stdout_text().contains(FINISHED),
+        "the program was not aborted at its bug\n{guarded}"
+    );
+    let summary = format!("SUMMARY: WeaveC: {kind}");
+    holds_in_order(
+        &guarded,
+        &[report.fragments.as_slice(), &[summary]].concat(),
+    )?;
+    if has_symbols {
+        holds_in_order(&guarded, &scenario.settings.symbols)?;
+    }
+    stays_small(&guarded, scenario)
+}
+
+fn run(program: &Path, scenario: &Scenario, mode: &str) -> Result<Outcome> {
+    let settings = &scenario.settings;
+    let mut command = match settings.under.split_first() {
+        Some((wrapper, arguments)) => {
+            let mut command = Command::new(wrapper);
+            command.args(arguments).arg(program);
+            command
+        }
+        None => Command::new(program),
+    };
+    let working_dir = tempfile::tempdir()?;
+    command
+        .args([&scenario.name, mode])
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .envs(settings.env.iter().cloned())
+        .current_dir(&working_dir)
+        .stdin(Stdio::null())
+        .run()
+}
+
+fn without_pid(line: &str) -> Option<&str> {
+    let (pid, rest) = line.strip_prefix("==")?.split_once("==")?;
+    pid.parse::<u32>().ok().map(|_| rest)
+}
+
+fn holds_in_order(outcome: &Outcome, fragments: &[String]) -> Result<()> {
+    let stderr = outcome.stderr_text();
+    let mut rest = stderr.as_str();
+    for fragment in fragments {
+        (_, rest) = rest
+            .split_once(fragment)
+            .with_context(|| format!("`{fragment}` is missing or out of order\n{outcome}"))?;
+    }
+    Ok(())
+}
+
+fn stays_small(outcome: &Outcome, scenario: &Scenario) -> Result<()> {
+    let peak = outcome.peak_bytes >> 20;
+    let limit = scenario.settings.peak_mib.unwrap_or(u64::MAX);
+    ensure!(peak <= limit, "used {peak} MiB, over {limit}\n{outcome}");
+    Ok(())
+}
