@@ -25,10 +25,16 @@
         }                                                                                 \
     } while (0)
 
+#ifdef __cplusplus
+#define AUTO auto
+#else
+#define AUTO __auto_type
+#endif
+
 // The same value, about which the compiler now knows nothing.
 #define opaque(value)                                   \
     ({                                                  \
-        __typeof__((value) + 0) opaque_value = (value); \
+        AUTO opaque_value = (value); \
         __asm__ volatile("" : "+r"(opaque_value) : : "memory"); \
         opaque_value;                                   \
     })

@@ -1,0 +1,1 @@
+int call_back(int (*callback)(void)) { return callback() + 1; }

@@ -1,0 +1,1 @@
+void unguarded_store(char *address) { *address = 1; }
