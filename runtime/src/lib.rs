@@ -2,9 +2,23 @@
 
 #![cfg_attr(feature = "shared", no_std)]
 
+extern crate alloc;
+
+pub mod allocator;
 pub mod check;
+#[cfg(feature = "shared")]
+mod exports;
+pub mod heap;
 pub mod images;
+pub mod next;
+pub mod options;
+pub mod os;
+pub mod process;
 pub mod report;
 #[cfg(feature = "shared")]
 mod scratch;
+pub mod shadow;
+pub mod signals;
+pub mod sweep;
+pub mod thread;
 pub mod trace;

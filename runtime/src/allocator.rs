@@ -1,0 +1,254 @@
+//! Allocation as the program sees it: the heap, with the calling thread's cache, stack traces,
+//! reports and sweeps.
+
+use core::ffi::c_void;
+use core::ptr::null;
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+use crate::heap::{Cache, Class, Event, Family, GRANULE, HEAP, Misuse, Request};
+use crate::os::{self, Lock};
+use crate::thread::{self, Thread};
+use crate::trace::{self, Caller};
+use crate::{next, report, sweep};
+
+/// For a signal handler that interrupted its thread's use of its own cache. Only ever taken with
+/// the heap's lock held.
+static SHARED_CACHE: Lock<Cache> = Lock::new(Cache::EMPTY);
+
+/// The functions that release a block.
+#[derive(Clone, Copy)]
+pub struct Releaser {
+    pub family: Family,
+    pub name: &'static str,
+}
+
+#[inline(always)]
+fn event(caller: &Caller) -> Event {
+    Event {
+        trace: trace::capture(caller),
+        thread: os::local().number.get(),
+    }
+}
+
+/// Lends the calling thread's cache, unless a frame further out has it.
+#[inline(always)]
+fn with_own_cache<T>(body: impl FnOnce(Option<&mut Cache>) -> T) -> T {
+    let idle = &os::local().idle_thread;
+    // SAFETY: records are never unmapped.
+    let Some(thread): Option<&Thread> = (unsafe { idle.replace(null()).as_ref() }) else {
+        return body(None);
+    };
+    compiler_fence(SeqCst);
+    // SAFETY: the cache is ours until the record is put back.
+    let result = body(Some(unsafe { &mut *thread.cache.get() }));
+    compiler_fence(SeqCst);
+    idle.set(thread);
+    result
+}
+
+/// Zeroed memory, or null with `errno` set. `alignment` is a power of two.
+#[inline(always)]
+pub fn allocate(size: usize, alignment: usize, family: Family, caller: &Caller) -> *mut c_void {
+    let event = event(caller);
+    allocate_for(
+        Request {
+            size,
+            alignment,
+            family,
+            event,
+        },
+        caller,
+    )
+}
+
+#[inline(always)]
+fn allocate_for(request: Request, caller: &Caller) -> *mut c_void {
+    let Request {
+        size,
+        alignment,
+        family,
+        event,
+    } = request;
+    let class = Class::of(size, alignment);
+    match class.and_then(|class| with_own_cache(|cache| cache?.allocate(class, request))) {
+        Some(start) => start as *mut c_void,
+        None => allocate_slowly(size, alignment, family, event.trace, caller),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn allocate_slowly(
+    size: usize,
+    alignment: usize,
+    family: Family,
+    trace: trace::TraceId,
+    caller: &Caller,
+) -> *mut c_void {
+    if HEAP.central.held_by_me() {
+        // SAFETY: `memalign` has no preconditions, and gives `size` bytes or null.
+        unsafe {
+            // This is a signal or fork handler, and the lock's holder cannot go on before it ends.
+            let block = next::memalign(alignment, size);
+            if !block.is_null() {
+                block.write_bytes(0, size);
+            }
+            return block;
+        }
+    }
+    let event = Event {
+        trace,
+        thread: thread::number(),
+    };
+    let request = Request {
+        size,
+        alignment,
+        family,
+        event,
+    };
+    let attempt = || {
+        let central = &mut *HEAP.central.lock();
+        with_own_cache(|cache| match cache {
+            Some(cache) => HEAP.allocate(central, cache, request),
+            None => HEAP.allocate(central, &mut SHARED_CACHE.lock(), request),
+        })
+    };
+    let start = attempt().or_else(|| {
+        sweep::run_for_memory(caller);
+        attempt()
+    });
+    start.map_or_else(out_of_memory, |start| start as *mut c_void)
+}
+
+pub fn out_of_memory() -> *mut c_void {
+    os::set_errno(libc::ENOMEM);
+    core::ptr::null_mut()
+}
+
+/// Releases a block that is not null.
+#[inline(always)]
+pub fn release(block: *mut c_void, releaser: &Releaser, caller: &Caller) {
+    release_for(block, releaser, event(caller), caller);
+}
+
+#[inline(always)]
+fn release_for(block: *mut c_void, releaser: &Releaser, event: Event, caller: &Caller) {
+    // SAFETY: records are never unmapped.
+    if let Some(thread) = unsafe { os::local().thread.get().as_ref() }
+        && let Some(bytes) = HEAP.release_quickly(block as usize, releaser.family, event)
+    {
+        thread.released.set(thread.released.get() + bytes);
+        if thread.released.get() >= sweep::RELEASE_BATCH {
+            count_released(thread.released.take(), caller);
+        }
+    } else {
+        release_slowly(block, releaser, event.trace, caller);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn release_slowly(block: *mut c_void, releaser: &Releaser, trace: trace::TraceId, caller: &Caller) {
+    let event = Event {
+        trace,
+        thread: thread::number(),
+    };
+    match HEAP.release(block as usize, releaser.family, event) {
+        Ok(bytes) => count_released(bytes, caller),
+        // SAFETY: the next allocator's own checks apply.
+        Err(Misuse::Foreign) if may_be_foreign_block(block) => unsafe { next::free(block) },
+        Err(misuse) => report_misuse(misuse, block, releaser, caller),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn count_released(bytes: usize, caller: &Caller) {
+    HEAP.usage.release_small(bytes);
+    sweep::run_if_due(caller);
+}
+
+/// `realloc` of a block that is not null, to a size that is not zero.
+#[inline(always)]
+pub fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_void {
+    const REALLOC: Releaser = Releaser {
+        family: Family::Malloc,
+        name: "realloc",
+    };
+    let (address, family) = (block as usize, REALLOC.family);
+    let old_size = match HEAP.releasable_size(address, family) {
+        Ok(size) => size,
+        // SAFETY: the next allocator's own checks apply.
+        Err(Misuse::Foreign) if may_be_foreign_block(block) => {
+            return unsafe { next::realloc(block, size) };
+        }
+        Err(misuse) => {
+            report_misuse(misuse, block, &REALLOC, caller);
+            return out_of_memory();
+        }
+    };
+    let event = event(caller);
+    let request = Request {
+        size,
+        alignment: GRANULE,
+        family,
+        event,
+    };
+    if let Some(start) = HEAP.resize(address, old_size, request) {
+        HEAP.note_resized(start, size);
+        sweep::run_if_due(caller);
+        return start as *mut c_void;
+    }
+    let moved = allocate_for(request, caller);
+    if !moved.is_null() {
+        // SAFETY: both blocks are live, and at least that long.
+        unsafe { moved.copy_from_nonoverlapping(block, old_size.min(size)) };
+        HEAP.note_resized(moved as usize, size);
+        release_for(block, &REALLOC, event, caller);
+    }
+    moved
+}
+
+/// As requested, so that a program that trusts it stays out of the redzone.
+pub fn usable_size(block: *mut c_void) -> usize {
+    let address = block as usize;
+    if !HEAP.contains(address) && may_be_foreign_block(block) {
+        // SAFETY: the next allocator's own checks apply.
+        return unsafe { next::malloc_usable_size(block) };
+    }
+    HEAP.live_end(address).map_or(0, |end| end - address)
+}
+
+/// Whether another allocator may have made a block, as libc's does for `RTLD_DEEPBIND`.
+#[cold]
+fn may_be_foreign_block(block: *mut c_void) -> bool {
+    unsafe extern "C" {
+        safe fn __libc_mallinfo() -> libc::mallinfo;
+    }
+    static LIBC_HAS_ALLOCATED: core::sync::atomic::AtomicBool =
+        core::sync::atomic::AtomicBool::new(false);
+    if !LIBC_HAS_ALLOCATED.load(SeqCst) {
+        let libc = __libc_mallinfo();
+        LIBC_HAS_ALLOCATED.fetch_or(libc.arena != 0 || libc.hblks != 0, SeqCst);
+    }
+    (LIBC_HAS_ALLOCATED.load(SeqCst) || next::allocator_is_replaced())
+        && !thread::stack().contains(&(block as usize))
+}
+
+#[cold]
+fn report_misuse(misuse: Misuse, block: *mut c_void, releaser: &Releaser, caller: &Caller) {
+    let address = block as usize;
+    match misuse {
+        Misuse::Foreign | Misuse::NotABlock => report::invalid_free(address, caller),
+        Misuse::AlreadyReleased => report::double_free(address, caller),
+        Misuse::Damaged(damaged) => report::damaged_poison(damaged, caller),
+        Misuse::AllocatedBy(family) => {
+            let allocator = match family {
+                Family::Malloc => "malloc",
+                Family::New => "operator new",
+                Family::NewArray => "operator new []",
+            };
+            report::mismatch(address, allocator, releaser.name, caller);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The C symbols by which the runtime takes libc's place.
+
+mod blocking;
+mod cxx;
+mod malloc;
+mod signal;
+mod thread;
+mod x86_64;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = finish;
+
+/// Other libraries' constructors run first, and an export that needs to may call this early.
+extern "C" fn start() {
+    blocking::resolve();
+    cxx::resolve();
+    thread::MAKECONTEXT.address();
+    crate::process::start();
+}
+
+extern "C" fn finish() {
+    crate::process::finish();
+}

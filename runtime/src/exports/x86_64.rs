@@ -1,0 +1,92 @@
+//! Exports that pass their arguments on untouched, whatever their number and types.
+
+use core::arch::naked_asm;
+use core::ffi::CStr;
+
+use super::{blocking, thread};
+
+/// libc also has condition variables of an older layout, which some `dlsym`s prefer.
+pub const CONDITION_VERSION: Option<&CStr> = Some(c"GLIBC_2.3.2");
+
+/// Exports `$name`, which calls `$symbol` with the thread parked.
+macro_rules! parked_call {
+    ($name:ident, $symbol:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "lea r11, [rip + {symbol}]",
+                "jmp {call_parked}",
+                ".cfi_endproc",
+                symbol = sym $symbol,
+                call_parked = sym super::x86_64::call_parked,
+            )
+        }
+    };
+}
+pub(super) use parked_call;
+
+/// Calls the `Symbol` in `r11` with up to seven integer arguments, leaving the caller's registers
+/// on the stack for a sweep to find.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_parked() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".cfi_personality 0x1b, {personality}",
+        ".irp register, rbp, rbx, r12, r13, r14, r15, rdi, rsi, rdx, rcx, r8, r9",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_rel_offset \\register, 0",
+        ".endr",
+        "sub rsp, 264",
+        ".cfi_adjust_cfa_offset 264",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+        "movups [rsp + 8 + 16 * \\n], xmm\\n",
+        ".endr",
+        "mov rax, [rsp + 264 + 12 * 8 + 8]",
+        "mov [rsp], rax",
+        "mov rdi, r11",
+        "mov rsi, rsp",
+        "call {enter}",
+        "mov r9, [rsp + 264]",
+        "mov r8, [rsp + 272]",
+        "mov rcx, [rsp + 280]",
+        "mov rdx, [rsp + 288]",
+        "mov rsi, [rsp + 296]",
+        "mov rdi, [rsp + 304]",
+        "call rax",
+        "mov [rsp], rax",
+        "call {leave}",
+        "mov rax, [rsp]",
+        "add rsp, 264 + 12 * 8",
+        ".cfi_def_cfa_offset 8",
+        "ret",
+        ".cfi_endproc",
+        personality = sym blocking::personality,
+        enter = sym blocking::enter,
+        leave = sym blocking::leave,
+    )
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn makecontext() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp register, rdi, rsi, rdx, rcx, r8, r9, r9",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "call {before}",
+        ".irp register, r9, r9, r8, rcx, rdx, rsi, rdi",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "mov r11, rax",
+        "xor eax, eax",
+        "jmp r11",
+        ".cfi_endproc",
+        before = sym thread::before_makecontext,
+    )
+}

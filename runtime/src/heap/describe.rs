@@ -1,0 +1,97 @@
+//! Questions about an address. None takes a lock.
+
+use super::Heap;
+use super::record::{Event, Family, State};
+use super::space::UNIT;
+use super::span::Slot;
+
+/// How many units away a block is still worth naming.
+const SEARCH_UNITS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub start: usize,
+    /// As requested.
+    pub size: usize,
+    pub family: Family,
+    pub allocated: Event,
+    /// `None` while the block is live.
+    pub released: Option<Event>,
+}
+
+impl Block {
+    fn in_slot(slot: Slot) -> Option<Self> {
+        let state = slot.record.state();
+        Some(Self {
+            start: slot.start,
+            size: slot.size(state),
+            family: state.family()?,
+            allocated: slot.record.allocated(),
+            released: slot.record.released(),
+        })
+    }
+
+    /// Lower is likelier to be the block that an access to `address` was meant for: the one that
+    /// holds it, or else a live one next to it, or else the nearest.
+    fn rank(&self, address: usize) -> (u8, usize) {
+        let end = self.start + self.size;
+        if (self.start..end.max(self.start + 1)).contains(&address) {
+            return (0, 0);
+        }
+        let distance = self.start.saturating_sub(address) + address.saturating_sub(end);
+        let adjacent = self.released.is_none() && distance <= super::class::redzone(self.size);
+        (if adjacent { 1 } else { 2 }, distance)
+    }
+}
+
+impl Heap {
+    pub fn describe(&self, address: usize) -> Option<Block> {
+        let table = self.view.table();
+        if !table.contains(address) {
+            return None;
+        }
+        let nearest_in = |probe: usize| {
+            let span = table.span_at(probe)?;
+            let block = |index| Block::in_slot(span.slot(index)?);
+            let middle = span.nearest_index(probe);
+            let before = (0..=middle).rev().find_map(block);
+            let after = (middle + 1..span.slots.into()).find_map(block);
+            before
+                .into_iter()
+                .chain(after)
+                .min_by_key(|block| block.rank(address))
+        };
+        let unit = address / UNIT * UNIT;
+        let before = (0..SEARCH_UNITS).find_map(|step| nearest_in(unit - step * UNIT - 1));
+        let after = (1..=SEARCH_UNITS).find_map(|step| nearest_in(unit + step * UNIT));
+        [nearest_in(address), before, after]
+            .into_iter()
+            .flatten()
+            .min_by_key(|block| block.rank(address))
+    }
+
+    /// The end of the live block that holds `address`.
+    #[inline]
+    pub fn live_end(&self, address: usize) -> Option<usize> {
+        let span = self.view.table().span_at(address)?;
+        let slot = span.slot(span.nearest_index(address))?;
+        let state = slot.record.state();
+        let size = slot.size(state);
+        (state.has(State::LIVE) && address.wrapping_sub(slot.start) < size)
+            .then(|| slot.start + size)
+    }
+
+    /// The first byte of a range that lies in the heap but in no live block.
+    #[inline]
+    pub fn first_bad(&self, address: usize, len: usize) -> Option<usize> {
+        let table = self.view.table();
+        let bad = if table.contains(address) {
+            self.live_end(address).unwrap_or(address)
+        } else if address < table.base {
+            table.base
+        } else {
+            return None;
+        };
+        (bad - address < len).then_some(bad)
+    }
+}

@@ -1,0 +1,174 @@
+//! Large blocks. Each has pages of its own, which are unmapped as soon as it is released.
+//!
+//! A span's units hold, in order: nothing (only for an alignment above a unit), a page of poison,
+//! the block, poison up to the end of a unit, and nothing (room for `realloc` to grow into).
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use weavec_loader::abi::POISON;
+
+use super::class::MAX_REDZONE;
+use super::record::{Event, State};
+use super::space::UNIT;
+use super::span::Slot;
+use super::{Central, Heap, Request, poison};
+use crate::os::{HUGE_PAGE, PAGE, memory};
+
+/// A block bigger than this is likely to be used sparsely, which huge pages would make costly.
+const HUGE_PAGE_LIMIT: usize = 1 << 30;
+/// Blocks too small for huge pages are faulted in at once while the heap is smaller than this.
+const PREFAULT_BUDGET: usize = 24 << 20;
+
+/// The pages of a live block with its redzones.
+pub(super) fn mapped_range(start: usize, size: usize) -> Range<usize> {
+    start - PAGE..(start + size + MAX_REDZONE).next_multiple_of(UNIT)
+}
+
+/// # Safety
+/// The block's [`mapped_range`] is mapped, and the caller owns it.
+unsafe fn poison_tail(start: usize, size: usize) {
+    let end = start + size;
+    // SAFETY: as the caller promises.
+    unsafe { poison::fill(end, mapped_range(start, size).end - end, POISON) };
+}
+
+impl Heap {
+    pub(super) fn allocate_large(&self, central: &mut Central, request: Request) -> Option<usize> {
+        self.place_large(central, request, 0, |pages| {
+            let mapped = memory::map_at(pages.start, pages.len());
+            if mapped && pages.len() < HUGE_PAGE && self.usage.live() < PREFAULT_BUDGET {
+                memory::prefault(pages.start, pages.len());
+            }
+            mapped
+        })
+    }
+
+    /// Gives a block's pages a new address, so that stale pointers fault and nothing is copied.
+    pub(super) fn move_large(&self, old: Slot, request: Request) -> Option<usize> {
+        let central = &mut *self.central.lock_unless_mine()?;
+        let state = old.record.state();
+        let old_size = old.size(state);
+        let from = mapped_range(old.start, old_size);
+        let start = self.place_large(central, request, request.size / 4, |to| {
+            let kept = from.len().min(to.len());
+            // SAFETY: the old block is being released, and the new addresses are vacant.
+            unsafe {
+                if !memory::move_pages(from.start, kept, to.start, to.len()) {
+                    return false;
+                }
+                memory::unmap_at(from.start + kept, from.len() - kept);
+                poison::fill(
+                    to.start + PAGE + old_size,
+                    (kept - PAGE).saturating_sub(old_size),
+                    0,
+                );
+            }
+            true
+        })?;
+        self.quarantine_large(old, state, request.event);
+        Some(start)
+    }
+
+    /// Changes a block's size within its span.
+    pub(super) fn resize_large(&self, slot: Slot, old_size: usize, size: usize) -> Option<()> {
+        let _central = self.central.lock_unless_mine()?;
+        let old_end = mapped_range(slot.start, old_size).end;
+        let end = mapped_range(slot.start, size).end;
+        let room_end = self.view.table().start_of(slot.span) + slot.span.len();
+        if end > room_end || (end > old_end && !memory::map_at(old_end, end - old_end)) {
+            return None;
+        }
+        // SAFETY: all of it lies in the caller's block or its redzone.
+        unsafe {
+            if end < old_end && !memory::unmap_at(end, old_end - end) {
+                return None;
+            }
+            if size > old_size {
+                let tail = slot.start + old_size;
+                poison::fill(tail, (slot.start + size).min(old_end) - tail, 0);
+            }
+            if size < old_size || end != old_end {
+                poison_tail(slot.start, size);
+            }
+        }
+        slot.span.large_size.store(size, Relaxed);
+        slot.span.extent.store(size, Relaxed);
+        self.usage.remove_used(old_size);
+        self.usage.add_used(size);
+        Some(())
+    }
+
+    /// A handler that interrupted the allocator cannot take the lock, and leaks the block.
+    pub(super) fn release_large(&self, slot: Slot, state: State, event: Event) {
+        let Some(_central) = self.central.lock_unless_mine() else {
+            return;
+        };
+        let size = slot.size(state);
+        let pages = mapped_range(slot.start, size);
+        // SAFETY: the block is being released.
+        unsafe {
+            if memory::unmap_at(pages.start, pages.len()) {
+                self.quarantine_large(slot, state, event);
+            } else {
+                // The process is out of mappings, so the block stays mapped and is never reused.
+                poison::fill(slot.start, size, POISON);
+                self.quarantine_large(slot, state, event);
+                slot.record.set_recycled();
+            }
+        }
+    }
+
+    fn quarantine_large(&self, slot: Slot, state: State, event: Event) {
+        slot.span.extent.store(0, Relaxed);
+        slot.record.set_quarantined(state, event);
+        slot.span.has_quarantined.store(true, Relaxed);
+        self.usage.release_large(slot.size(state));
+    }
+
+    /// Finds addresses for a block, has `map` provide the pages, and poisons the redzones.
+    fn place_large(
+        &self,
+        central: &mut Central,
+        request: Request,
+        room_to_grow: usize,
+        map: impl FnOnce(Range<usize>) -> bool,
+    ) -> Option<usize> {
+        let Request {
+            size, alignment, ..
+        } = request;
+        let lead = alignment.max(PAGE);
+        let len = size
+            .checked_add(lead)?
+            .checked_add(room_to_grow + MAX_REDZONE)?;
+        let units = len.div_ceil(UNIT);
+        let span = central.new_span(None)?;
+        let Some(first_unit) = central.space.take(&self.view, units, 1) else {
+            central.spans.give_back(span);
+            return None;
+        };
+        let start = (self.view.table().address_of(first_unit) + PAGE).next_multiple_of(lead);
+        let pages = mapped_range(start, size);
+        if !map(pages.clone()) {
+            central.space.give_back(first_unit..first_unit + units);
+            central.spans.give_back(span);
+            return None;
+        }
+        // SAFETY: the pages were just mapped.
+        unsafe {
+            poison::fill(pages.start, PAGE, POISON);
+            poison_tail(start, size);
+        }
+        // Asking only now keeps both ends in small pages, which suits a block used as a stack.
+        if (2 * HUGE_PAGE..=HUGE_PAGE_LIMIT).contains(&size) {
+            memory::prefer_huge_pages(pages.start, pages.len());
+        }
+        span.first.store(start, Relaxed);
+        span.large_size.store(size, Relaxed);
+        span.extent.store(size, Relaxed);
+        span.records()[0].set_live(0, request.family, request.event);
+        central.publish(&self.view, span, first_unit, units);
+        self.usage.add_used(size);
+        Some(start)
+    }
+}

@@ -1,0 +1,107 @@
+//! The definitions that the runtime's exports stand in front of.
+
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A function of another image, found by name.
+///
+/// All are looked up together at start-up. A later `dlsym` would be unsafe in a signal handler,
+/// and would free the message that the program got from `dlerror`.
+pub struct Symbol {
+    /// Ends with a zero byte.
+    name: &'static str,
+    version: Option<&'static CStr>,
+    address: AtomicUsize,
+}
+
+impl Symbol {
+    pub const fn new(name: &'static str, version: Option<&'static CStr>) -> Self {
+        assert!(name.as_bytes()[name.len() - 1] == 0);
+        Self {
+            name,
+            version,
+            address: AtomicUsize::new(0),
+        }
+    }
+
+    /// Looks it up as `dlsym` would with this handle.
+    pub fn resolve_in(&self, handle: *mut c_void) -> Option<usize> {
+        let name = self.name.as_ptr().cast();
+        // SAFETY: the name and the version are C strings.
+        let address = unsafe {
+            match self.version {
+                Some(version) => libc::dlvsym(handle, name, version.as_ptr()),
+                None => libc::dlsym(handle, name),
+            }
+        };
+        if address.is_null() {
+            // SAFETY: it only forgets the failure, which is none of the program's.
+            unsafe { libc::dlerror() };
+        }
+        self.address.store(address as usize, Relaxed);
+        self.known()
+    }
+
+    #[inline]
+    pub fn known(&self) -> Option<usize> {
+        Some(self.address.load(Relaxed)).filter(|&address| address != 0)
+    }
+
+    /// The next definition after the runtime's.
+    #[inline]
+    pub fn address(&self) -> usize {
+        extern "C" fn missing() -> isize {
+            crate::os::set_errno(libc::ENOSYS);
+            -1
+        }
+        (self.known().or_else(|| self.resolve_in(libc::RTLD_NEXT)))
+            .unwrap_or(missing as *const () as usize)
+    }
+}
+
+/// Declares functions that call the next definition of the same name, and `resolve` for them all.
+macro_rules! next_definitions {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        #[expect(non_upper_case_globals, reason = "named after their functions")]
+        mod symbols {
+            $(pub static $name: super::Symbol = super::Symbol::new(concat!(stringify!($name), "\0"), None);)*
+        }
+
+        pub fn resolve() {
+            $(symbols::$name.address();)*
+        }
+
+        $(
+            /// # Safety
+            /// As for the C function.
+            pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
+                type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                // SAFETY: that is the function's C type.
+                unsafe { core::mem::transmute::<usize, Function>(symbols::$name.address())($($argument),*) }
+            }
+        )*
+    };
+}
+
+use libc::{c_int, pthread_attr_t, pthread_t, sighandler_t, sigset_t};
+
+next_definitions! {
+    fn memalign(alignment: usize, size: usize) -> *mut c_void;
+    fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
+    fn free(block: *mut c_void);
+    fn malloc_usable_size(block: *mut c_void) -> usize;
+    fn mprotect(start: *mut c_void, len: usize, protection: c_int) -> c_int;
+    fn pthread_create(id: *mut pthread_t, attributes: *const pthread_attr_t, routine: crate::thread::Routine, argument: *mut c_void) -> c_int;
+    fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int;
+    fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
+    fn signal(number: c_int, handler: sighandler_t) -> sighandler_t;
+    fn sigset(number: c_int, handler: sighandler_t) -> sighandler_t;
+}
+
+/// Whether `free` goes on to an allocator other than libc's.
+pub fn allocator_is_replaced() -> bool {
+    unsafe extern "C" {
+        fn __libc_free(block: *mut c_void);
+    }
+    symbols::free.address() != __libc_free as *const () as usize
+}

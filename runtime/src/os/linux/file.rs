@@ -1,0 +1,81 @@
+//! Reading files in `/proc`. None stays open, so the program may close or reuse any descriptor.
+
+use core::ffi::CStr;
+
+pub struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr) -> Option<Self> {
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        // SAFETY: the path is a C string.
+        let fd = unsafe { sys!(SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) };
+        fd.ok().map(Self)
+    }
+
+    pub fn read_at(&self, offset: usize, into: &mut [u8]) -> Option<usize> {
+        // SAFETY: the kernel writes only inside the slice.
+        unsafe { sys!(SYS_pread64, self.0, into.as_mut_ptr(), into.len(), offset) }.ok()
+    }
+
+    /// Visits every line, cut to the buffer's length. `None` if the file could not be read.
+    pub fn for_each_line(&self, buffer: &mut [u8], mut visit: impl FnMut(&[u8])) -> Option<()> {
+        let (mut offset, mut held, mut cut) = (0, 0, false);
+        loop {
+            let count = self.read_at(offset, &mut buffer[held..])?;
+            if count == 0 {
+                return Some(());
+            }
+            offset += count;
+            let end = held + count;
+            let mut start = 0;
+            while let Some(len) = buffer[start..end].iter().position(|&byte| byte == b'\n') {
+                if !core::mem::take(&mut cut) {
+                    visit(&buffer[start..start + len]);
+                }
+                start += len + 1;
+            }
+            buffer.copy_within(start..end, 0);
+            held = end - start;
+            if held == buffer.len() {
+                if !core::mem::replace(&mut cut, true) {
+                    visit(buffer);
+                }
+                held = 0;
+            }
+        }
+    }
+
+    /// Visits the name of every entry of a directory.
+    pub fn for_each_name(&self, buffer: &mut [u8], mut visit: impl FnMut(&[u8])) -> Option<()> {
+        const LENGTH_AT: usize = core::mem::offset_of!(libc::dirent64, d_reclen);
+        const NAME_AT: usize = core::mem::offset_of!(libc::dirent64, d_name);
+        loop {
+            // SAFETY: the kernel writes only inside the slice.
+            let count = unsafe { sys!(SYS_getdents64, self.0, buffer.as_mut_ptr(), buffer.len()) };
+            let mut entries = &buffer[..count.ok()?];
+            if entries.is_empty() {
+                return Some(());
+            }
+            while !entries.is_empty() {
+                let len = u16::from_ne_bytes([entries[LENGTH_AT], entries[LENGTH_AT + 1]]);
+                visit(
+                    CStr::from_bytes_until_nul(&entries[NAME_AT..])
+                        .ok()?
+                        .to_bytes(),
+                );
+                entries = &entries[len.into()..];
+            }
+        }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        let _ = unsafe { sys!(SYS_close, self.0) };
+    }
+}
+
+pub fn parse_number(text: &[u8], radix: u32) -> Option<usize> {
+    usize::from_str_radix(str::from_utf8(text.trim_ascii()).ok()?, radix).ok()
+}

@@ -1,0 +1,222 @@
+//! Which memory of the process can hold a pointer that the program stored.
+
+use core::ops::Range;
+
+use super::file::{File, parse_number};
+use super::memory;
+use crate::os::PAGE;
+use crate::os::x86_64::USER_SPACE_END;
+
+/// Nothing may be mapped below this.
+const USER_SPACE_START: usize = 0x1_0000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Only the pages that this process wrote matter.
+    Private,
+    /// Any page in memory matters.
+    Shared,
+}
+
+/// Visits every mapping that holds data, but no device. `None` if some may have been missed.
+pub fn for_each(buffer: &mut [u8], mut visit: impl FnMut(Range<usize>, Sharing)) -> Option<()> {
+    // `/proc/self` has no mappings once the first thread has ended.
+    let Some(maps) = File::open(c"/proc/thread-self/maps") else {
+        return probe_all(&mut |range| visit(range, Sharing::Shared));
+    };
+    maps.for_each_line(buffer, |line| {
+        if let Some((range, sharing)) = parse_data_mapping(line) {
+            visit(range, sharing);
+        }
+    })
+}
+
+fn parse_data_mapping(line: &[u8]) -> Option<(Range<usize>, Sharing)> {
+    const SHARED_MEMORY: [&[u8]; 6] = [
+        b"/dev/shm/",
+        b"/dev/zero",
+        b"/dev/hugepages/",
+        b"/memfd:",
+        b"/SYSV",
+        b"[anon_shmem:",
+    ];
+    const DEVICES: [&[u8]; 6] = [
+        b"/dev/",
+        b"/sys/",
+        b"/proc/",
+        b"anon_inode:",
+        b"socket:",
+        b"[v",
+    ];
+
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut bounds = fields.next()?.split(|&byte| byte == b'-');
+    let range = parse_number(bounds.next()?, 16)?..parse_number(bounds.next()?, 16)?;
+    let permissions = fields.next()?;
+    let path = fields.nth(3).unwrap_or_default().trim_ascii_start();
+    let is_any = |prefixes: &[&[u8]]| prefixes.iter().any(|prefix| path.starts_with(prefix));
+    let sharing = match permissions {
+        [b'r', _, _, b's'] if is_any(&SHARED_MEMORY) => Sharing::Shared,
+        _ if is_any(&DEVICES) && !is_any(&SHARED_MEMORY) => return None,
+        [_, b'w', _, b's'] => Sharing::Shared,
+        [_, b'w', _, b'p'] | b"r--p" => Sharing::Private,
+        _ => return None,
+    };
+    Some((range, sharing))
+}
+
+/// Finds the mappings without `/proc` or a descriptor, by bisecting the address space.
+fn probe_all(visit: &mut dyn FnMut(Range<usize>)) -> Option<()> {
+    let own_page = &raw const visit as usize / PAGE * PAGE;
+    if is_vacant(own_page, PAGE) || !is_mapped(own_page, PAGE) {
+        return None;
+    }
+    let private = crate::os::private_range();
+    let mut start = USER_SPACE_START;
+    while start < USER_SPACE_END {
+        start += longest_run(start, is_vacant);
+        if private.contains(&start) {
+            start = private.end;
+        } else if start < USER_SPACE_END {
+            let len = longest_run(start, is_mapped).max(PAGE);
+            visit(start..start + len);
+            start += len;
+        }
+    }
+    Some(())
+}
+
+/// The greatest length from `start` of which `holds` is true.
+fn longest_run(start: usize, holds: fn(usize, usize) -> bool) -> usize {
+    let (mut len, mut step, mut growing) = (0, PAGE, true);
+    while step >= PAGE {
+        if start + len + step <= USER_SPACE_END && holds(start + len, step) {
+            len += step;
+        } else {
+            growing = false;
+        }
+        step = if growing { step * 2 } else { step / 2 };
+    }
+    len
+}
+
+fn is_mapped(start: usize, len: usize) -> bool {
+    // SAFETY: `MS_ASYNC` only looks for holes.
+    unsafe { sys!(SYS_msync, start, len, libc::MS_ASYNC) }.is_ok()
+}
+
+fn is_vacant(start: usize, len: usize) -> bool {
+    match memory::map_vacant(start, len, libc::PROT_NONE) {
+        // SAFETY: the mapping was just made.
+        Ok(()) => unsafe { memory::unmap_at(start, len) },
+        // The kernel looks for an overlap before it applies `ulimit -v`.
+        Err(error) => error == libc::ENOMEM,
+    }
+}
+
+/// Tells the pages that hold something from those never touched.
+pub struct Pages<'a> {
+    pagemap: Option<File>,
+    buffer: &'a mut [u8],
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(buffer: &'a mut [u8]) -> Self {
+        let pagemap = File::open(c"/proc/thread-self/pagemap");
+        Self { pagemap, buffer }
+    }
+
+    /// Visits the parts of `range` that were touched, or of which that is not known.
+    pub fn for_each_touched(
+        &mut self,
+        range: Range<usize>,
+        sharing: Sharing,
+        mut visit: impl FnMut(Range<usize>),
+    ) {
+        let mut start = range.start / PAGE * PAGE;
+        while start < range.end {
+            let count = (range.end - start)
+                .div_ceil(PAGE)
+                .min(self.buffer.len() / 8);
+            let mut run_start = start;
+            for run in self.touched(start, count, sharing).chunk_by(|a, b| a == b) {
+                let run_end = run_start + run.len() * PAGE;
+                if run[0] != 0 {
+                    visit(run_start.max(range.start)..run_end.min(range.end));
+                }
+                run_start = run_end;
+            }
+            start = run_start;
+        }
+    }
+
+    /// One byte for each page: 1 if it was touched.
+    fn touched(&mut self, start: usize, count: usize, sharing: Sharing) -> &[u8] {
+        if sharing == Sharing::Shared || self.read_pagemap(start, count).is_none() {
+            let flags = &mut self.buffer[..count];
+            // SAFETY: the kernel writes one byte for each page.
+            match unsafe { sys!(SYS_mincore, start, count * PAGE, flags.as_mut_ptr()) } {
+                Ok(_) => flags.iter_mut().for_each(|flag| *flag &= 1),
+                Err(_) => flags.fill(1),
+            }
+        }
+        &self.buffer[..count]
+    }
+
+    fn read_pagemap(&mut self, start: usize, count: usize) -> Option<()> {
+        // In the top byte of an entry.
+        const PRESENT_OR_SWAPPED: u8 = 0xC0;
+        const UNCHANGED_FROM_FILE: u8 = 0x20;
+        let entries = &mut self.buffer[..count * 8];
+        if self.pagemap.as_ref()?.read_at(start / PAGE * 8, entries)? != entries.len() {
+            return None;
+        }
+        for page in 0..count {
+            let top = entries[page * 8 + 7];
+            entries[page] =
+                u8::from(top & PRESENT_OR_SWAPPED != 0 && top & UNCHANGED_FROM_FILE == 0);
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_mappings_are_told_from_code_and_devices() {
+        for (permissions, path, expected) in [
+            ("rw-p", "", Some(Sharing::Private)),
+            ("r--p", "/usr/lib/a b.so", Some(Sharing::Private)),
+            ("r-xp", "/usr/lib/libc.so.6", None),
+            ("---p", "", None),
+            ("rw-s", "/var/db", Some(Sharing::Shared)),
+            ("r--s", "/var/db", None),
+            ("r--s", "/dev/shm/x (deleted)", Some(Sharing::Shared)),
+            ("rw-s", "/dev/dri/card0", None),
+            ("rw-s", "anon_inode:[io_uring]", None),
+            ("r--p", "[vvar]", None),
+        ] {
+            let line = format!("1000-3000 {permissions} 00000000 00:00 0     {path}");
+            let expected = expected.map(|sharing| (0x1000..0x3000, sharing));
+            assert_eq!(parse_data_mapping(line.as_bytes()), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_touched_pages_are_visited() {
+        let start = crate::os::map(64 * PAGE).unwrap().as_ptr() as usize;
+        for page in [3, 4, 40] {
+            // SAFETY: it lies in the new mapping.
+            unsafe { ((start + page * PAGE) as *mut u8).write_volatile(1) };
+        }
+        for sharing in [Sharing::Private, Sharing::Shared] {
+            let mut seen = Vec::new();
+            Pages::new(&mut [0; 128]).for_each_touched(start..start + 64 * PAGE, sharing, |run| {
+                seen.push((run.start - start) / PAGE..(run.end - start) / PAGE);
+            });
+            assert_eq!(seen, [3..5, 40..41]);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The kernel's view of signals, as opposed to the one that the program is shown.
+
+use core::ffi::c_int;
+
+/// Stops threads unless the user chooses another. Hardly any program uses it.
+pub const DEFAULT_SWEEP_SIGNAL: c_int = libc::SIGPWR;
+pub const LAST: c_int = 64;
+
+/// The signals that a thread blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mask(pub u64);
+
+impl Mask {
+    pub const ALL: Self = Self(!0);
+
+    pub const fn of(signal: c_int) -> Self {
+        Self(1 << (signal - 1))
+    }
+
+    pub fn from_set(set: &libc::sigset_t) -> Self {
+        // SAFETY: the kernel's mask is the first word of a `sigset_t`.
+        Self(unsafe { core::ptr::from_ref(set).cast::<u64>().read() })
+    }
+
+    pub fn store_in(self, set: &mut libc::sigset_t) {
+        // SAFETY: the kernel's mask is the first word of a `sigset_t`.
+        unsafe { core::ptr::from_mut(set).cast::<u64>().write(self.0) };
+    }
+
+    pub fn contains(self, signal: c_int) -> bool {
+        self.0 & Self::of(signal).0 != 0
+    }
+
+    pub const fn with(self, signal: c_int, blocked: bool) -> Self {
+        let bit = Self::of(signal).0;
+        Self(if blocked { self.0 | bit } else { self.0 & !bit })
+    }
+
+    /// Changes the calling thread's mask as `sigprocmask` does, and returns the old one.
+    pub fn apply(self, how: c_int) -> Self {
+        let mut old = 0u64;
+        // SAFETY: the kernel reads one mask and writes one.
+        let _ = unsafe { sys!(SYS_rt_sigprocmask, how, &raw const self.0, &raw mut old, 8) };
+        Self(old)
+    }
+}
+
+/// While it lives, no handler runs on this thread but the one for faults.
+pub struct Quiet(Mask);
+
+impl Quiet {
+    #[expect(clippy::new_without_default, reason = "making one has an effect")]
+    pub fn new() -> Self {
+        let all_but_faults = Mask::ALL
+            .with(libc::SIGSEGV, false)
+            .with(libc::SIGBUS, false);
+        Self(all_but_faults.apply(libc::SIG_SETMASK))
+    }
+}
+
+impl Drop for Quiet {
+    fn drop(&mut self) {
+        self.0.apply(libc::SIG_SETMASK);
+    }
+}
+
+/// Ends the process as the signal's default action does.
+pub fn die_by(signal: c_int) -> ! {
+    let default_action = [0usize; 4];
+    // SAFETY: the kernel only reads the action, and the process is meant to end.
+    unsafe {
+        let _ = sys!(SYS_rt_sigaction, signal, &raw const default_action, 0, 8);
+        Mask::of(signal).apply(libc::SIG_UNBLOCK);
+        let _ = sys!(SYS_tgkill, super::pid(), super::tid(), signal);
+        // The first process of a namespace survives its own signals.
+        loop {
+            let _ = sys!(SYS_exit_group, 128 + signal);
+        }
+    }
+}
+
+/// Whether the calling thread runs on its alternate signal stack.
+pub fn on_alternate_stack() -> bool {
+    let mut stack = libc::stack_t {
+        ss_sp: core::ptr::null_mut(),
+        ss_flags: 0,
+        ss_size: 0,
+    };
+    // SAFETY: the kernel writes one `stack_t`.
+    let _ = unsafe { sys!(SYS_sigaltstack, 0, &raw mut stack) };
+    stack.ss_flags & libc::SS_ONSTACK != 0
+}

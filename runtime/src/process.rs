@@ -1,0 +1,96 @@
+//! Start-up, `fork` and exit.
+
+use core::sync::atomic::Ordering::{AcqRel, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32};
+
+use crate::heap::HEAP;
+use crate::os::{self, PAGE, memory};
+use crate::thread::THREADS;
+use crate::{images, next, options, signals, sweep, thread, trace};
+
+/// The id of the process that this memory belongs to, in a page that `fork` clears.
+static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(core::ptr::null_mut());
+/// A copy of standard error for the statistics, since many programs close it as they exit.
+static SPARE_STDERR: AtomicI32 = AtomicI32::new(-1);
+/// Whether the `fork` in progress took the heap's lock.
+static FORK_LOCKED: AtomicBool = AtomicBool::new(false);
+
+/// Makes sweeps possible. Allocation works without it. Only the first call does anything.
+pub fn start() {
+    static STARTED: AtomicBool = AtomicBool::new(false);
+    if STARTED.swap(true, AcqRel) {
+        return;
+    }
+    // SAFETY: only the first call gets here.
+    unsafe { options::init() };
+    if let Some(page) = os::map(PAGE) {
+        memory::wipe_on_fork(page.as_ptr() as usize, PAGE);
+        OWNER.store(page.as_ptr().cast(), Relaxed);
+        is_borrowed();
+    }
+    thread::current();
+    next::resolve();
+    trace::init();
+    images::init();
+    sweep::init();
+    signals::init();
+    // SAFETY: the handlers take no arguments, and duplicating a descriptor touches no memory.
+    unsafe {
+        libc::pthread_atfork(
+            Some(before_fork),
+            Some(after_fork),
+            Some(after_fork_in_child),
+        );
+        if options::get().stats {
+            const OUT_OF_THE_WAY: i32 = 200;
+            let spare = libc::fcntl(libc::STDERR_FILENO, libc::F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+            SPARE_STDERR.store(spare, Relaxed);
+        }
+    }
+}
+
+pub fn finish() {
+    if options::get().stats {
+        // SAFETY: it only asks whether the descriptor is open.
+        let closed = unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_GETFD) } < 0;
+        let fd = if closed {
+            SPARE_STDERR.load(Relaxed)
+        } else {
+            libc::STDERR_FILENO
+        };
+        os::write_all(fd, sweep::statistics().as_bytes());
+    }
+}
+
+/// Whether this is a child of `vfork`, running in its parent's memory.
+pub fn is_borrowed() -> bool {
+    // SAFETY: the page is never unmapped.
+    unsafe { OWNER.load(Relaxed).as_ref() }.is_some_and(|owner| {
+        let pid = os::pid();
+        owner
+            .compare_exchange(0, pid, Relaxed, Relaxed)
+            .is_err_and(|owner| owner != pid)
+    })
+}
+
+/// Every other lock of the heap and the sweep is taken under this one.
+extern "C" fn before_fork() {
+    let central = HEAP.central.lock_unless_mine();
+    FORK_LOCKED.store(central.is_some(), Relaxed);
+    core::mem::forget(central);
+}
+
+extern "C" fn after_fork() {
+    if FORK_LOCKED.swap(false, Relaxed) {
+        // SAFETY: `before_fork` took the lock on this thread.
+        unsafe { HEAP.central.unlock() };
+    }
+}
+
+extern "C" fn after_fork_in_child() {
+    is_borrowed();
+    if let Some(mut registry) = THREADS.lock_unless_mine() {
+        registry.forget_others();
+    }
+    after_fork();
+}

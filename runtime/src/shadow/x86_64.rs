@@ -1,0 +1,59 @@
+//! The shadow test in assembly.
+
+use core::mem::offset_of;
+
+use crate::heap::record::{Record, State};
+use crate::heap::space::{UNIT, View};
+use crate::heap::span::{RECIPROCAL_SHIFT, Span};
+
+/// Tests `rsi` bytes at `rdi`, changing `rax`, `rcx`, `rdx` and the flags.
+///
+/// It goes to the local label `8`, which must follow it, if they are addressable, and to `9` if
+/// `first_bad` has to decide. It needs the operand `view = sym shadow::VIEW`.
+macro_rules! test_access {
+    () => {
+        "
+        mov rax, rdi
+        sub rax, [rip + {view}]
+        cmp rax, [rip + {view} + 8]
+        jae 8f
+        shr rax, 14
+        mov rcx, [rip + {view} + 16]
+        mov rcx, [rcx + rax * 8]        # the span
+        test rcx, rcx
+        jz 9f
+        mov rax, rdi
+        sub rax, [rcx]                  # the offset from its first slot
+        jb 9f
+        lea rdx, [rax + rsi]
+        cmp rdx, [rcx + 8]
+        ja 9f
+        imul rax, [rcx + 16]
+        cmp qword ptr [rcx + 24], 0
+        je 8f                           # a live large block
+        shr rax, 40                     # the slot's index
+        push rax
+        imul rax, [rcx + 24]
+        sub rdx, rax                    # where the access ends in the slot
+        pop rax
+        lea rax, [rax + rax * 2]
+        mov eax, [rcx + rax * 4 + 192]  # the slot's state
+        test eax, 0x100000
+        jz 9f
+        and eax, 0x3ffff
+        cmp rdx, rax
+        ja 9f
+        "
+    };
+}
+pub(crate) use test_access;
+
+// The numbers in the assembly.
+const _: () = {
+    assert!(offset_of!(View, base) == 0 && offset_of!(View, len) == 8);
+    assert!(offset_of!(View, table) == 16 && UNIT == 1 << 14);
+    assert!(offset_of!(Span, first) == 0 && offset_of!(Span, extent) == 8);
+    assert!(offset_of!(Span, reciprocal) == 16 && offset_of!(Span, stride) == 24);
+    assert!(RECIPROCAL_SHIFT == 40 && size_of::<Span>() == 192 && size_of::<Record>() == 12);
+    assert!(State::LIVE == 0x10_0000 && State::SIZE_MASK == 0x3_ffff);
+};

@@ -1,0 +1,71 @@
+//! Threads in blocking calls. A signal would cut such a call short, so the thread leaves its
+//! registers on its stack, counts as stopped, and on return waits for the sweep to end.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use super::Thread;
+use crate::os::{self, tasks};
+
+pub(super) const RUNNING: u32 = 0;
+/// In a blocking call.
+pub(super) const PARKED: u32 = 1;
+/// In a blocking call, and a sweep relies on that.
+pub(super) const HELD: u32 = 2;
+/// The sweep signal is on its way.
+pub(super) const SIGNALLED: u32 = 3;
+/// In the sweep signal's handler.
+pub(super) const STOPPED: u32 = 4;
+/// Asleep in the kernel and deaf to the signal. The sweep checks afterwards that it never ran.
+pub(super) const WATCHED: u32 = 5;
+
+/// Goes up whenever a sweep lets the threads go.
+pub(super) static RESUMPTIONS: AtomicU32 = AtomicU32::new(0);
+
+impl Thread {
+    pub(super) fn change(&self, from: u32, to: u32) -> bool {
+        self.state
+            .compare_exchange(from, to, SeqCst, SeqCst)
+            .is_ok()
+    }
+}
+
+/// The calling thread is about to block, and holds no pointer but on its stack above `sp`.
+#[inline]
+pub fn park(sp: usize) {
+    if os::single_threaded() {
+        return;
+    }
+    let Some(thread) = super::current() else {
+        return;
+    };
+    loop {
+        thread.sp.store(sp, Release);
+        if thread.change(RUNNING, PARKED) {
+            return;
+        }
+        // A signal that is on its way must arrive before the call and not during it.
+        if thread.state.load(Acquire) != SIGNALLED || !tasks::exists(thread.tid.load(Relaxed)) {
+            return;
+        }
+        os::yield_now();
+    }
+}
+
+/// The calling thread runs the program's code again. If it was parked, this gives its `sp`.
+#[inline]
+pub fn unpark() -> Option<usize> {
+    let thread = super::registered()?;
+    let sp = thread.sp.load(Relaxed);
+    loop {
+        let resumptions = RESUMPTIONS.load(Acquire);
+        match thread.state.load(Acquire) {
+            PARKED if thread.change(PARKED, RUNNING) => return Some(sp),
+            PARKED => {}
+            // In the child of a bare `clone`, no sweep is going to end.
+            HELD if !tasks::exists(thread.tid.load(Relaxed)) => return None,
+            HELD => drop(os::wait(&RESUMPTIONS, resumptions, None)),
+            _ => return None,
+        }
+    }
+}
