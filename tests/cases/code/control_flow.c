@@ -15,14 +15,14 @@
 
 #include "sweep.h"
 
-#define ARMS(x)                                  \
-    case 0: return x + 11;                       \
-    case 1: return x * 7;                        \
-    case 2: return x ^ 0x55;                     \
-    case 3: return opaque(x) - 9;                \
-    case 4: return x << 3;                       \
-    case 5: return x + PLANT();                  \
-    case 6: return x / 3;                        \
+#define ARMS(x)                   \
+    case 0: return x + 11;        \
+    case 1: return x * 7;         \
+    case 2: return x ^ 0x55;      \
+    case 3: return opaque(x) - 9; \
+    case 4: return x << 3;        \
+    case 5: return x + PLANT();   \
+    case 6: return x / 3;         \
     case 7: return printf("seven\n");
 
 static NOINLINE int checked_switch(int selector, int x) {
@@ -50,24 +50,31 @@ SCENARIO(switch_unchecked_index) {
 
 static const unsigned char bytecode[] = {0, 1, 0, 1, 1, 2, 0, 3};
 
-#define INTERPRETER(NEXT)                          \
+#define INTERPRETER(NEXT)                           \
     const unsigned char *pc = opaque(&bytecode[0]); \
-    long value = 1;                                \
-    NEXT;                                          \
-    add: value += 3; NEXT;                         \
-    twice: value *= 2; NEXT;                       \
-    load: value += PLANT(); NEXT;                  \
-    halt: show(value);
+    long value = 1;                                 \
+    NEXT;                                           \
+    add:                                            \
+    value += 3;                                     \
+    NEXT;                                           \
+    twice:                                          \
+    value *= 2;                                     \
+    NEXT;                                           \
+    load:                                           \
+    value += PLANT();                               \
+    NEXT;                                           \
+    halt:                                           \
+    show(value);
 
 SCENARIO(computed_goto) {
     static void *const labels[] = {&&add, &&twice, &&load, &&halt};
-    INTERPRETER(goto *labels[*pc++])
+    INTERPRETER(goto * labels[*pc++])
 }
 
 // No relocation and no absolute address names these labels.
 SCENARIO(computed_goto_offsets) {
     static const int offsets[] = {0, &&twice - &&add, &&load - &&add, &&halt - &&add};
-    INTERPRETER(goto *(&&add + offsets[*pc++]))
+    INTERPRETER(goto * (&&add + offsets[*pc++]))
 }
 
 static NOINLINE __attribute__((cold)) void complain(int value) { show(value); }
@@ -265,15 +272,18 @@ SCENARIO(tiny_functions) {
 }
 
 static NOINLINE void copy_unrolled(volatile unsigned char *to, const unsigned char *from, int n) {
-#define STEP *to++ = *from++; __attribute__((fallthrough))
+#define STEP         \
+    *to++ = *from++; \
+    __attribute__((fallthrough))
     int rounds = (n + 5) / 6;
     switch (n % 6) {
     case 0: do { STEP;
-    case 5: STEP;
-    case 4: STEP;
-    case 3: STEP;
-    case 2: STEP;
-    case 1: *to++ = *from++; } while (--rounds > 0);
+        case 5: STEP;
+        case 4: STEP;
+        case 3: STEP;
+        case 2: STEP;
+        case 1: *to++ = *from++;
+        } while (--rounds > 0);
     }
 }
 

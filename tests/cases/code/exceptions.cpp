@@ -63,7 +63,8 @@ SCENARIO(rethrow) {
 SCENARIO(through_libc) {
     int values[] = {2, 1};
     try {
-        opaque(&qsort)(values, 2, sizeof *values, [](const void *, const void *) { return fail(7), 0; });
+        opaque (&qsort)(values, 2, sizeof *values,
+                        [](const void *, const void *) { return fail(7), 0; });
     } catch (int value) {
         show(value + PLANT());
     }
@@ -116,7 +117,7 @@ SCENARIO(terminate_handler) {
         _exit(0);
     });
     try {
-        opaque(&must_not_fail)();
+        opaque (&must_not_fail)();
     } catch (...) {
     }
     CHECK(!"terminated");

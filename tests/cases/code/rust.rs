@@ -67,7 +67,9 @@ fn box_dropped_twice(bug: bool) {
 fn collections(_: bool) {
     let mut counts = HashMap::new();
     for number in 0..100_000u64 {
-        *counts.entry((number * number % 5003).to_string()).or_insert(0) += 1;
+        *counts
+            .entry((number * number % 5003).to_string())
+            .or_insert(0) += 1;
     }
     let sorted: BTreeMap<_, _> = counts.into_iter().collect();
     println!("{} {:?}", sorted.len(), sorted.last_key_value());

@@ -72,13 +72,16 @@ static NOINLINE int count_frames_to_start(void) {
     int count = backtrace(frames, COUNT(frames));
     for (int i = 0; i < count; i++) {
         Dl_info info;
-        if (dladdr(frames[i], &info) && info.dli_sname && !strcmp(info.dli_sname, "__libc_start_main"))
+        if (dladdr(frames[i], &info) && info.dli_sname &&
+            !strcmp(info.dli_sname, "__libc_start_main"))
             return i;
     }
     return 0;
 }
 
-static NOINLINE int nest(int depth) { return opaque(depth ? nest(depth - 1) : count_frames_to_start()); }
+static NOINLINE int nest(int depth) {
+    return opaque(depth ? nest(depth - 1) : count_frames_to_start());
+}
 
 SCENARIO(backtrace_depth) { show(nest(opaque(10))); }
 

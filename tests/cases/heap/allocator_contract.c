@@ -71,7 +71,7 @@ SCENARIO(errno_survives) {
     for (int i = 0; i < 20000; i++) {
         void *block = opaque(malloc(i % 100 ? 10000 : 2 * MIB));
         errno = EDOM;
-        opaque(&free)(block);
+        opaque (&free)(block);
         CHECK(errno == EDOM);
     }
 }

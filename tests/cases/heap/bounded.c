@@ -34,7 +34,8 @@ SCENARIO(mixed_sizes) {
     void *live[256] = {0};
     unsigned seed = 1;
     for (size_t total = 0; total < GIB;) {
-        size_t i = rand_r(&seed) % COUNT(live), size = 1 + rand_r(&seed) % (16 << rand_r(&seed) % 17);
+        size_t i = rand_r(&seed) % COUNT(live),
+               size = 1 + rand_r(&seed) % (16 << rand_r(&seed) % 17);
         free(live[i]);
         live[i] = touched(size);
         total += size;
@@ -101,5 +102,6 @@ SCENARIO(many_large_dangling_pointers) {
         free(dangling[i]);
     }
     for (int i = 0; i < 1000; i++)
-        CHECK(mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+        CHECK(mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) !=
+              MAP_FAILED);
 }

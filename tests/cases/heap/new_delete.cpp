@@ -24,7 +24,8 @@ struct alignas(256) Aligned {
     char bytes[256];
 };
 
-template <typename T> static T *read_last(T *object) {
+template <typename T>
+static T *read_last(T *object) {
     CHECK(reinterpret_cast<uintptr_t>(opaque(object)) % alignof(T) == 0);
     show(reinterpret_cast<volatile char *>(opaque(object))[sizeof(T) - 1 + bug]);
     return object;

@@ -86,7 +86,8 @@ static void hold_in_coroutine(void) {
 
 static void keep_in_coroutine(void) {
     getcontext(&callee);
-    callee.uc_stack.ss_sp = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    callee.uc_stack.ss_sp =
+        mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     callee.uc_stack.ss_size = MIB;
     callee.uc_link = &caller;
     makecontext(&callee, hold_in_coroutine, 0);
@@ -139,7 +140,7 @@ SCENARIO(no_pointer) {
 
 SCENARIO(pointer_dropped) {
     allocate_victim();
-    opaque(&keep_in_global)();
+    opaque (&keep_in_global)();
     release_victim();
     await_sweeps(2);
     global = NULL;

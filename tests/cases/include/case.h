@@ -17,12 +17,12 @@
 // The byte that redzones and released blocks hold.
 #define POISON 0xF5
 
-#define CHECK(condition)                                                                  \
-    do {                                                                                  \
-        if (!(condition)) {                                                               \
+#define CHECK(condition)                                                                       \
+    do {                                                                                       \
+        if (!(condition)) {                                                                    \
             fprintf(stderr, "line %d: %s is false (errno %d)\n", __LINE__, #condition, errno); \
-            _exit(99);                                                                    \
-        }                                                                                 \
+            _exit(99);                                                                         \
+        }                                                                                      \
     } while (0)
 
 #ifdef __cplusplus
@@ -32,11 +32,11 @@
 #endif
 
 // The same value, about which the compiler now knows nothing.
-#define opaque(value)                                   \
-    ({                                                  \
-        AUTO opaque_value = (value); \
+#define opaque(value)                                           \
+    ({                                                          \
+        AUTO opaque_value = (value);                            \
         __asm__ volatile("" : "+r"(opaque_value) : : "memory"); \
-        opaque_value;                                   \
+        opaque_value;                                           \
     })
 
 // 1 when the scenario is to commit its bug, 0 in its correct twin.

@@ -57,6 +57,6 @@ static inline char *fetch_from_holder(void) {
     return (char *)join_thread(holder);
 }
 
-#define THREAD_ROOT(name, hold)            \
+#define THREAD_ROOT(name, hold)                            \
     static void start_##name(void) { start_holder(hold); } \
     ROOT(name, start_##name, fetch_from_holder)

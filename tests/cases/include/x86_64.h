@@ -10,9 +10,10 @@
     __asm__(".pushsection .text\n.intel_syntax noprefix\n" code "\n.att_syntax\n.popsection");
 
 // It takes rdi, rsi and rdx, and returns rax. No unwind table covers it.
-#define BARE_FUNCTION(name, code)                                                           \
+#define BARE_FUNCTION(name, code)                                                               \
     __attribute__((visibility("hidden"))) long name(const volatile void *, long, const void *); \
-    ASSEMBLY(".globl " #name "\n.type " #name ", @function\n" #name ":\n" code "\n.size " #name ", . - " #name)
+    ASSEMBLY(".globl " #name "\n.type " #name ", @function\n" #name ":\n" code "\n.size " #name \
+             ", . - " #name)
 
 #define FUNCTION(name, code) BARE_FUNCTION(name, ".cfi_startproc\n" code "\nret\n.cfi_endproc")
 
@@ -32,8 +33,8 @@ static inline unsigned char *page_end(void) {
 }
 
 // Runs an access of `width` bytes at [rdi] that ends with its block; the bug is `step` further on.
-static inline void access_block_end(long (*access)(const volatile void *, long, const void *), size_t width,
-                                    size_t step) {
+static inline void access_block_end(long (*access)(const volatile void *, long, const void *),
+                                    size_t width, size_t step) {
     enum { SIZE = 640 };
     for (int is_poisoned = 0; is_poisoned < 2; is_poisoned++) {
         // With 56 bytes less, a step of one byte does not split a locked access between cache lines.
@@ -46,7 +47,7 @@ static inline void access_block_end(long (*access)(const volatile void *, long, 
     show(access(page_end() - width, 3, NULL));
 }
 
-#define STEPPED_ACCESS(name, width, step, code)      \
+#define STEPPED_ACCESS(name, width, step, code)   \
     FUNCTION(access_##name, "mov eax, 77; " code) \
     SCENARIO(name) { access_block_end(access_##name, width, step); }
 

@@ -20,12 +20,12 @@ static const struct timespec wait_time = {0, WAIT_MS * 1000000};
 static int ends[2], has_returned;
 
 // The call must end by its timeout, not by an interruption.
-#define TIMES_OUT(name, ...)                                          \
-    SCENARIO(name) {                                                  \
-        CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);        \
-        pthread_t sweeper = start_sweeper();                          \
-        CHECK((__VA_ARGS__));                                           \
-        stop_sweeper(sweeper);                                        \
+#define TIMES_OUT(name, ...)                                   \
+    SCENARIO(name) {                                           \
+        CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0); \
+        pthread_t sweeper = start_sweeper();                   \
+        CHECK((__VA_ARGS__));                                  \
+        stop_sweeper(sweeper);                                 \
     }
 
 static int watch_with_epoll(void) {
@@ -46,7 +46,8 @@ static int wait_on_semaphore(void) {
     sem_init(&semaphore, 0, 0);
     clock_gettime(CLOCK_REALTIME, &deadline);
     long nanoseconds = deadline.tv_nsec + wait_time.tv_nsec;
-    deadline = (struct timespec){deadline.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    deadline =
+        (struct timespec){deadline.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
     return sem_timedwait(&semaphore, &deadline);
 }
 
@@ -100,7 +101,8 @@ ENDS_BY_SIGNAL(own_signal_interrupts, poll(NULL, 0, -1))
 static void *transfer_slowly(void *is_sender) {
     static char chunk[4 * KIB];
     for (size_t done = 0; done < sizeof data;) {
-        ssize_t count = is_sender ? write(ends[1], chunk, sizeof chunk) : read(ends[0], chunk, sizeof chunk);
+        ssize_t count =
+            is_sender ? write(ends[1], chunk, sizeof chunk) : read(ends[0], chunk, sizeof chunk);
         CHECK(count > 0);
         if (done == 0) await_sweeps(3);
         done += count;

@@ -99,7 +99,8 @@ SCENARIO(sent_signal) {
 static void show_mask(int number, siginfo_t *info, void *context) {
     sigset_t mask;
     sigprocmask(SIG_BLOCK, NULL, &mask);
-    printf("%d %d %d\n", sigismember(&mask, SIGSEGV), sigismember(&mask, SIGUSR2), sigismember(&mask, SIGUSR1));
+    printf("%d %d %d\n", sigismember(&mask, SIGSEGV), sigismember(&mask, SIGUSR2),
+           sigismember(&mask, SIGUSR1));
     repair(number, info, context);
 }
 

@@ -80,7 +80,8 @@ SCENARIO(open_forbidden) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter}) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter}) ==
+          0);
     CHECK(open("/proc/self/maps", O_RDONLY) < 0);
     sweep_soundly();
 }
@@ -118,7 +119,8 @@ SCENARIO(huge_reservation) {
 }
 
 static void *map_and_unmap(void *unused) {
-    while (!is_raised(&is_wanted)) munmap(memset(map(MIB, MAP_PRIVATE | MAP_ANONYMOUS, -1), 1, MIB), MIB);
+    while (!is_raised(&is_wanted))
+        munmap(memset(map(MIB, MAP_PRIVATE | MAP_ANONYMOUS, -1), 1, MIB), MIB);
     return unused;
 }
 

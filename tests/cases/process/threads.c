@@ -39,7 +39,8 @@ static void *hold_a_block(void *unused) {
 SCENARIO(three_thousand_threads) {
     static pthread_t threads[3000];
     pthread_barrier_init(&barrier, NULL, COUNT(threads) + 1);
-    for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_with_stack(64 * KIB, hold_a_block);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        threads[i] = start_with_stack(64 * KIB, hold_a_block);
     pthread_barrier_wait(&barrier);
     await_sweeps(3);
     pthread_barrier_wait(&barrier);
@@ -63,10 +64,12 @@ static void sweep_in_handler(int number) { handler_result = number + (long)sweep
 // It holds the kernel's signal frame and 4 KiB more, above a page that faults.
 SCENARIO(small_signal_stack) {
     size_t page = getpagesize(), size = sysconf(_SC_MINSIGSTKSZ) + 4 * KIB;
-    char *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory =
+        mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(memory, page, PROT_NONE);
     CHECK(sigaltstack(&(stack_t){.ss_sp = memory + page, .ss_size = size}, NULL) == 0);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = sweep_in_handler, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = sweep_in_handler, .sa_flags = SA_ONSTACK},
+              NULL);
     await_reuse();
     raise(SIGUSR1);
     show(handler_result);
@@ -90,7 +93,8 @@ static void *keep_blocks_intact(void *tag) {
     unsigned char *blocks[64] = {0};
     for (size_t i = 0; i < 40000; i++) {
         size_t slot = i % COUNT(blocks), size = 1 + slot * slot;
-        if (blocks[slot]) CHECK(blocks[slot][0] == (uintptr_t)tag && blocks[slot][size - 1] == (uintptr_t)tag);
+        if (blocks[slot])
+            CHECK(blocks[slot][0] == (uintptr_t)tag && blocks[slot][size - 1] == (uintptr_t)tag);
         free(blocks[slot]);
         blocks[slot] = opaque(memset(malloc(size), (uintptr_t)tag, size));
     }
@@ -99,7 +103,8 @@ static void *keep_blocks_intact(void *tag) {
 
 SCENARIO(all_sweep_at_once) {
     pthread_t threads[8];
-    for (size_t i = 0; i < COUNT(threads); i++) threads[i] = start_thread(keep_blocks_intact, (void *)(i + 1));
+    for (size_t i = 0; i < COUNT(threads); i++)
+        threads[i] = start_thread(keep_blocks_intact, (void *)(i + 1));
     for (size_t i = 0; i < COUNT(threads); i++) join_thread(threads[i]);
 }
 

@@ -11,7 +11,8 @@
 
 static unsigned char *poisoned_words(size_t count) { return vector_block(8 * (count - bug), 1); }
 
-FUNCTION(add_with_carry, "xor eax, eax; 1: adc rax, [rdi]; lea rdi, [rdi + 8]; dec rsi; jnz 1b; adc rax, 0")
+FUNCTION(add_with_carry,
+         "xor eax, eax; 1: adc rax, [rdi]; lea rdi, [rdi + 8]; dec rsi; jnz 1b; adc rax, 0")
 SCENARIO(carry_across_accesses) { show(add_with_carry(poisoned_words(9), 9, NULL)); }
 
 FUNCTION(use_carry, "mov rax, [rdi + 8]; adc rax, 0")
@@ -27,18 +28,18 @@ SCENARIO(flags_out_of_callee) { show(receive_carry(poisoned_words(2), 0, NULL));
 #define WORDS "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16"
 
 // Fills the registers, the red zone and the flags (from rsi), runs `code`, and hashes them all.
-#define KEEPS_STATE(name, code)                                                         \
-    FUNCTION(name,                                                                      \
-             ".irp r, " SAVED "; push \\r; .cfi_adjust_cfa_offset 8; .endr\n"           \
-             "push rsi; popfq\n"                                                        \
-             ".irp n, " WORDS "; mov qword ptr [rsp - 8 * \\n], \\n; .endr\n"           \
+#define KEEPS_STATE(name, code)                                                              \
+    FUNCTION(name,                                                                           \
+             ".irp r, " SAVED "; push \\r; .cfi_adjust_cfa_offset 8; .endr\n"                \
+             "push rsi; popfq\n"                                                             \
+             ".irp n, " WORDS "; mov qword ptr [rsp - 8 * \\n], \\n; .endr\n"                \
              "mov eax, 1; .irp r, " FREE "; lea \\r, [rax + rax * 2]; mov rax, \\r; .endr\n" \
-             "movq xmm0, rcx; movq xmm15, r8\n" code "\n"                               \
-             "lea rsp, [rsp - 128]; pushfq; pop rdi; lea rsp, [rsp + 128]\n"            \
-             "cld; and edi, 0xCD5\n"                                                    \
-             ".irp r, " FREE "; imul rdi, rdi, 31; add rdi, \\r; .endr\n"               \
-             ".irp n, " WORDS "; imul rdi, rdi, 31; add rdi, [rsp - 8 * \\n]; .endr\n"  \
-             "paddq xmm0, xmm15; movq rax, xmm0; add rax, rdi\n"                        \
+             "movq xmm0, rcx; movq xmm15, r8\n" code "\n"                                    \
+             "lea rsp, [rsp - 128]; pushfq; pop rdi; lea rsp, [rsp + 128]\n"                 \
+             "cld; and edi, 0xCD5\n"                                                         \
+             ".irp r, " FREE "; imul rdi, rdi, 31; add rdi, \\r; .endr\n"                    \
+             ".irp n, " WORDS "; imul rdi, rdi, 31; add rdi, [rsp - 8 * \\n]; .endr\n"       \
+             "paddq xmm0, xmm15; movq rax, xmm0; add rax, rdi\n"                             \
              ".irp r, r15, r14, r13, r12, rbp, rbx; pop \\r; .cfi_adjust_cfa_offset -8; .endr")
 
 KEEPS_STATE(across_access, "mov rdx, [rdi + 8]")
@@ -52,11 +53,13 @@ KEEPS_STATE(across_jump, "lea rbx, [rip + 1f]; lea rdx, [rdx + rbx]; mov ebx, 5;
 static const long flag_sets[] = {0, 0x1, 0x4, 0x10, 0x40, 0x80, 0x400, 0x800, 0xCD5};
 
 SCENARIO(state_across_access) {
-    for (size_t i = 0; i < COUNT(flag_sets); i++) show(across_access(poisoned_words(2), flag_sets[i], NULL));
+    for (size_t i = 0; i < COUNT(flag_sets); i++)
+        show(across_access(poisoned_words(2), flag_sets[i], NULL));
 }
 
 SCENARIO(state_across_indirect_jump) {
-    for (size_t i = 0; i < COUNT(flag_sets); i++) show(across_jump(poisoned_words(2), flag_sets[i], PAST_UD2));
+    for (size_t i = 0; i < COUNT(flag_sets); i++)
+        show(across_jump(poisoned_words(2), flag_sets[i], PAST_UD2));
 }
 
 static volatile int ticks;
@@ -76,7 +79,8 @@ SCENARIO(state_under_signals) {
     while (ticks < 2000) CHECK(across_jump(words, 0x881, PAST_UD2) == expected);
 }
 
-FUNCTION(read_thread_relative, "sub rdi, qword ptr fs:0; mov rax, fs:[rdi]; add fs:[rdi + rsi * 8], rax")
+FUNCTION(read_thread_relative,
+         "sub rdi, qword ptr fs:0; mov rax, fs:[rdi]; add fs:[rdi + rsi * 8], rax")
 
 SCENARIO(thread_pointer_accesses) {
     static __thread unsigned long words[2] = {0xF5F5F5F5F5F5F5F5, 0xF5F5F5F5F5F5F5F5};
@@ -99,7 +103,8 @@ FUNCTION(store_then_add, "xor eax, eax; stc; mov [rdi], rsi; adc rax, 0")
 FUNCTION(store_with_dead_flags, "xor eax, eax; stc; mov [rdi], rsi; add rax, 1")
 
 SCENARIO(fault_is_the_real_access) {
-    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = skip_store, .sa_flags = SA_SIGINFO}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = skip_store, .sa_flags = SA_SIGINFO},
+              NULL);
     show(store_then_add(page_end(), 41, NULL));
     show(store_with_dead_flags(page_end(), 41, NULL));
 }

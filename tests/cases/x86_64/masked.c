@@ -34,12 +34,12 @@ static void access_last_lanes(access_t access, size_t lane_size) {
 }
 
 // Disabled lanes do not fault, so neither may their check.
-#define MASKED(name, lane_size, code)                                                \
-    FUNCTION(access_##name, "xor eax, eax; " code "; vzeroupper")                    \
-    SCENARIO(name) {                                                                 \
-        access_last_lanes(access_##name, lane_size);                                 \
-        show(with_lanes(access_##name, page_end() - 3 * lane_size, lane_size, 3));   \
-        show(with_lanes(access_##name, NULL, lane_size, 0));                         \
+#define MASKED(name, lane_size, code)                                              \
+    FUNCTION(access_##name, "xor eax, eax; " code "; vzeroupper")                  \
+    SCENARIO(name) {                                                               \
+        access_last_lanes(access_##name, lane_size);                               \
+        show(with_lanes(access_##name, page_end() - 3 * lane_size, lane_size, 3)); \
+        show(with_lanes(access_##name, NULL, lane_size, 0));                       \
     }
 
 FUNCTION(store_selected_bytes, "movdqu xmm1, [rdx]; maskmovdqu xmm1, xmm1; sfence; xor eax, eax")
@@ -58,7 +58,8 @@ MASKED(avx512_store_bytes, 1, MASK512 "vmovdqu8 [rdi]{k1}, zmm0; kmovq rax, k1")
 MASKED(avx512_store_qwords, 8, MASK512 "vmovdqu64 [rdi]{k1}, zmm0")
 
 // These touch as many leading elements as there are bits set, wherever the bits are.
-MASKED(avx512_expand, 4, "shl esi, 9; " MASK512 "vpexpandd zmm0{k1}, [rdi]; vextracti32x4 xmm0, zmm0, 2" RESULT)
+MASKED(avx512_expand, 4,
+       "shl esi, 9; " MASK512 "vpexpandd zmm0{k1}, [rdi]; vextracti32x4 xmm0, zmm0, 2" RESULT)
 MASKED(avx512_compress, 4, "shl esi, 9; " MASK512 "vpcompressd [rdi]{k1}, zmm0")
 
 SCENARIO(avx512_leading_lanes_off) {
@@ -90,9 +91,11 @@ static void access_by_index(access_t access, size_t lane_size) {
 #define LANES512 "vmovdqu32 zmm18, [rdx]; " MASK512
 
 INDEXED(gather_dwords, 4, LANES256 "vpgatherdd ymm0, [rdi + ymm2 * 4], ymm1" RESULT)
-INDEXED(gather_qwords, 8, LANES256 "sub rdi, 24; vgatherdpd ymm0, [rdi + xmm2 * 8 + 24], ymm1" RESULT)
+INDEXED(gather_qwords, 8,
+        LANES256 "sub rdi, 24; vgatherdpd ymm0, [rdi + xmm2 * 8 + 24], ymm1" RESULT)
 INDEXED(gather_absolute, 8,
-        LANES256 "vpmovsxdq ymm2, xmm2; vpsllq ymm2, ymm2, 3; vmovq xmm3, rdi; vpbroadcastq ymm3, xmm3\n"
-                 "vpaddq ymm2, ymm2, ymm3; vpgatherqq ymm0, [ymm2 * 1], ymm1" RESULT)
+        LANES256
+        "vpmovsxdq ymm2, xmm2; vpsllq ymm2, ymm2, 3; vmovq xmm3, rdi; vpbroadcastq ymm3, xmm3\n"
+        "vpaddq ymm2, ymm2, ymm3; vpgatherqq ymm0, [ymm2 * 1], ymm1" RESULT)
 INDEXED(avx512_gather, 4, LANES512 "vpgatherdd zmm0{k1}, [rdi + zmm18 * 4]" RESULT)
 INDEXED(avx512_scatter, 4, LANES512 "vpscatterdd [rdi + zmm18 * 4]{k1}, zmm0; kmovq rax, k1")

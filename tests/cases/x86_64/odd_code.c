@@ -15,7 +15,8 @@
 #include "x86_64.h"
 
 // It decodes as a plausible function: push rbp; mov rbp, rsp; mov rax, [rdi]; pop rbp; ret.
-#define TABLE ".byte 0x55, 0x48, 0x89, 0xE5, 0x48, 0x8B, 0x07, 0x5D, 0xC3, 0x90, 0x90, 0x90, 0xE8, 1, 2, 3\n"
+#define TABLE \
+    ".byte 0x55, 0x48, 0x89, 0xE5, 0x48, 0x8B, 0x07, 0x5D, 0xC3, 0x90, 0x90, 0x90, 0xE8, 1, 2, 3\n"
 #define READ_PLANTED "movzx ecx, byte ptr [rdi]\n"
 
 static const volatile void *planted(void) { return planted_block + PLANTED_SIZE - 1 + bug; }
@@ -33,13 +34,15 @@ SCENARIO(table_between_functions) {
 FUNCTION(around_table, "lea rax, [rip + 1f]; jmp 2f; 1: " TABLE "2: " READ_PLANTED)
 SCENARIO(table_inside_function) { show(checksum((void *)around_table(planted(), 0, NULL), 16)); }
 
-FUNCTION(ends_in_table, READ_PLANTED "lea rax, [rip + 1f]; test esi, esi; jz 2f; call abort@PLT; 1: " TABLE "2:")
+FUNCTION(ends_in_table,
+         READ_PLANTED "lea rax, [rip + 1f]; test esi, esi; jz 2f; call abort@PLT; 1: " TABLE "2:")
 SCENARIO(table_after_call) { show(checksum((void *)ends_in_table(planted(), 0, NULL), 16)); }
 
-FUNCTION(dispatch, "lea rcx, [rip + 1f]; movsx rax, word ptr [rcx + rsi * 2]; add rax, rcx; jmp rax\n"
-                   "2: mov eax, 10; ret\n"
-                   "3: movzx eax, byte ptr [rdi]; ret\n"
-                   "1: .short 2b - 1b, 3b - 1b")
+FUNCTION(dispatch,
+         "lea rcx, [rip + 1f]; movsx rax, word ptr [rcx + rsi * 2]; add rax, rcx; jmp rax\n"
+         "2: mov eax, 10; ret\n"
+         "3: movzx eax, byte ptr [rdi]; ret\n"
+         "1: .short 2b - 1b, 3b - 1b")
 
 SCENARIO(jump_table_in_text) {
     for (int i = 0; i < 2; i++) show(dispatch(planted(), i, NULL));
@@ -48,9 +51,10 @@ SCENARIO(jump_table_in_text) {
 BARE_FUNCTION(bare, "push rbx; movzx eax, byte ptr [rdi]; pop rbx; ret")
 SCENARIO(no_unwind_table) { show(bare(planted(), 0, NULL)); }
 
-ASSEMBLY(".globl first_half; .type first_half, @function\n"
-         "first_half: .cfi_startproc; add rsi, 100; .cfi_endproc; .size first_half, . - first_half\n"
-         "second_half: .cfi_startproc; " READ_PLANTED "lea rax, [rsi + rcx]; ret; .cfi_endproc")
+ASSEMBLY(
+    ".globl first_half; .type first_half, @function\n"
+    "first_half: .cfi_startproc; add rsi, 100; .cfi_endproc; .size first_half, . - first_half\n"
+    "second_half: .cfi_startproc; " READ_PLANTED "lea rax, [rsi + rcx]; ret; .cfi_endproc")
 long first_half(const volatile void *, long);
 SCENARIO(falls_into_next) { show(first_half(planted(), 1)); }
 
@@ -59,7 +63,8 @@ FUNCTION(count_down, "xor eax, eax; mov rcx, rsi; jrcxz 2f\n"
                      "1: .rept 20; add al, [rdi]; xchg rdi, rdx; .endr; loop 1b; 2:")
 
 SCENARIO(short_branches) {
-    for (int count = 0; count < 3; count++) show(count_down(planted(), count, (const void *)planted()));
+    for (int count = 0; count < 3; count++)
+        show(count_down(planted(), count, (const void *)planted()));
 }
 
 FUNCTION(maybe_locked, "test esi, esi; jz 1f + 1; 1: lock inc qword ptr [rdi]; mov rax, [rdi]")
@@ -102,12 +107,13 @@ SCENARIO(branch_target_marker) {
 }
 
 // Spins in a critical section until [rdx] changes. The kernel must abort it at the signal that does so.
-FUNCTION(spin_restartably,
-         ".pushsection __rseq_cs, \"aw\"; .balign 32; 9: .long 0, 0; .quad 1f, 2f - 1f, 3f; .popsection\n"
-         "lea rax, [rip + 9b]; mov [rdi], rax\n"
-         "1: mov ecx, [rdx]; 4: cmp ecx, [rdx]; je 4b\n"
-         "2: xor eax, eax; ret\n"
-         ".byte 0x0F, 0xB9, 0x3D; .long 0x53053053; 3: mov eax, 1")
+FUNCTION(
+    spin_restartably,
+    ".pushsection __rseq_cs, \"aw\"; .balign 32; 9: .long 0, 0; .quad 1f, 2f - 1f, 3f; .popsection\n"
+    "lea rax, [rip + 9b]; mov [rdi], rax\n"
+    "1: mov ecx, [rdx]; 4: cmp ecx, [rdx]; je 4b\n"
+    "2: xor eax, eax; ret\n"
+    ".byte 0x0F, 0xB9, 0x3D; .long 0x53053053; 3: mov eax, 1")
 
 static volatile int ticks;
 static void on_tick(int number) { ticks += number; }
@@ -117,7 +123,8 @@ SCENARIO(restartable_sequence) {
     struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
     signal(SIGALRM, on_tick);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
-    for (int i = 0; i < 10; i++) CHECK(spin_restartably(&area->rseq_cs, 0, (const void *)&ticks) == 1);
+    for (int i = 0; i < 10; i++)
+        CHECK(spin_restartably(&area->rseq_cs, 0, (const void *)&ticks) == 1);
 }
 
 static int called_from_jit(int value) { return value + PLANT(); }

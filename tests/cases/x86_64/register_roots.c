@@ -15,12 +15,12 @@
 #include "x86_64.h"
 
 // `keep` moves the pointer out of rsi, and `fetch` brings it back in rax.
-#define HELD_IN(name, keep, wait, fetch)                                                  \
-    FUNCTION(hold_in_##name, "not rsi; " keep "; xor esi, esi; mov dword ptr [rdi], 1\n" \
-                             "1: " wait "; cmp dword ptr [rdx], 0; je 1b; " fetch)        \
-    static void *hold_##name(void *unused) {                                              \
+#define HELD_IN(name, keep, wait, fetch)                                                     \
+    FUNCTION(hold_in_##name, "not rsi; " keep "; xor esi, esi; mov dword ptr [rdi], 1\n"     \
+                             "1: " wait "; cmp dword ptr [rdx], 0; je 1b; " fetch)           \
+    static void *hold_##name(void *unused) {                                                 \
         return (void)unused, (void *)hold_in_##name(&is_held, disguised_victim, &is_wanted); \
-    }                                                                                     \
+    }                                                                                        \
     THREAD_ROOT(name, hold_##name)
 
 HELD_IN(general, "mov r11, rsi", "pause", "mov rax, r11")
@@ -28,7 +28,7 @@ HELD_IN(red_zone, "mov [rsp - 128], rsi", "pause", "mov rax, [rsp - 128]")
 HELD_IN(sse, "pinsrq xmm9, rsi, 1", "pause", "pextrq rax, xmm9, 1")
 HELD_IN(avx, "vmovq xmm0, rsi; vinserti128 ymm9, ymm9, xmm0, 1; vpxor xmm0, xmm0, xmm0", "pause",
         "vextracti128 xmm0, ymm9, 1; vmovq rax, xmm0; vzeroupper")
-HELD_IN(avx512, "vmovq xmm0, rsi; vinserti32x4 zmm29, zmm29, xmm0, 3; vpxor xmm0, xmm0, xmm0", "pause",
-        "vextracti32x4 xmm0, zmm29, 3; vmovq rax, xmm0")
+HELD_IN(avx512, "vmovq xmm0, rsi; vinserti32x4 zmm29, zmm29, xmm0, 3; vpxor xmm0, xmm0, xmm0",
+        "pause", "vextracti32x4 xmm0, zmm29, 3; vmovq rax, xmm0")
 HELD_IN(saved_while_blocked, "push r15; push rbx; push rbx; mov r15, rsi; mov rbx, rdx",
         "mov edi, 20000; call usleep@PLT; mov rdx, rbx", "mov rax, r15; pop rbx; pop rbx; pop r15")

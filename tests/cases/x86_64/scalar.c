@@ -82,10 +82,9 @@ ACCESS(bit_far_from_base, 8, "sub rdi, 256; mov ecx, 256 * 8; bt [rdi], rcx; set
 ACCESS(second_field, 8, "mov rax, [rdi - 16]; add rax, [rdi - 8]; add rax, [rdi]")
 ACCESS(after_pointer_moves, 8, "sub rdi, 8; mov rax, [rdi]; add rdi, 8; add rax, [rdi]")
 
-FUNCTION(read_around_call,
-         "push rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16\n"
-         "mov rbx, rdi; mov rax, [rbx]; call rdx; mov rax, [rbx]\n"
-         "pop rbx; .cfi_def_cfa_offset 8")
+FUNCTION(read_around_call, "push rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16\n"
+                           "mov rbx, rdi; mov rax, [rbx]; call rdx; mov rax, [rbx]\n"
+                           "pop rbx; .cfi_def_cfa_offset 8")
 
 static void release_as_bug(void *block) { free(bug ? block : NULL); }
 SCENARIO(same_address_after_free) { show(read_around_call(filled(8), 0, release_as_bug)); }
@@ -102,7 +101,8 @@ static void *table_of_one(void) {
 SCENARIO(call_through_memory) { show((int)call_through(table_of_one(), bug, NULL)); }
 SCENARIO(jump_through_memory) { show((int)jump_through(table_of_one(), bug, NULL)); }
 
-FUNCTION(only_name, "lea rax, [rdi + 8]; nop dword ptr [rdi]; prefetcht0 [rdi]; prefetchw [rdi]; sub rax, rdi")
+FUNCTION(only_name,
+         "lea rax, [rdi + 8]; nop dword ptr [rdi]; prefetcht0 [rdi]; prefetchw [rdi]; sub rax, rdi")
 
 SCENARIO(no_access) {
     show(only_name(filled(16) + 16, 0, NULL));

@@ -16,9 +16,11 @@ ACCESS(fill_backwards, 400, "add rdi, 398; mov ecx, 200; std; rep stosw; cld")
 // Each takes a block in rdi, a count in rsi and other memory in rdx.
 FUNCTION(copy_in, "mov rcx, rsi; mov rsi, rdx; rep movsb; mov rax, rcx")
 FUNCTION(copy_out, "mov rcx, rsi; mov rsi, rdi; mov rdi, rdx; rep movsb; mov rax, rcx")
-FUNCTION(copy_out_backwards, "mov rcx, rsi; mov rsi, rdi; mov rdi, rdx; std; rep movsb; cld; mov rax, rcx")
+FUNCTION(copy_out_backwards,
+         "mov rcx, rsi; mov rsi, rdi; mov rdi, rdx; std; rep movsb; cld; mov rax, rcx")
 FUNCTION(scan, "mov rcx, rsi; xor eax, eax; repne scasb; setz al; lea rax, [rax + rcx * 2]")
-FUNCTION(compare, "mov rcx, rsi; mov rsi, rdx; xor eax, eax; repe cmpsb; seta al; lea rax, [rax + rcx * 2]")
+FUNCTION(compare,
+         "mov rcx, rsi; mov rsi, rdx; xor eax, eax; repe cmpsb; seta al; lea rax, [rax + rcx * 2]")
 
 SCENARIO(copy_to) { show(copy_in(vector_block(100, 1), 100 + bug, outside)); }
 

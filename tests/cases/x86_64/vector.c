@@ -64,7 +64,8 @@ ACCESS(avx512_store, 64, ONES512 "vmovdqu64 [rdi], zmm20")
 ACCESS(avx512_narrowing_store, 16, ONES512 "vpmovdb [rdi], zmm20")
 
 // The store's first and last bytes can both be addressable, in different blocks.
-static void store_among_small_blocks(long (*store)(const volatile void *, long, const void *), size_t width) {
+static void store_among_small_blocks(long (*store)(const volatile void *, long, const void *),
+                                     size_t width) {
     unsigned char *blocks[32];
     for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = filled(bug ? 16 : 8 + width);
     store(blocks[16] + 8, 0, NULL);

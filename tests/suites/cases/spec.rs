@@ -54,8 +54,6 @@ pub struct Settings {
     pub symbols: Vec<String>,
     /// Text that the runtime adds to a correct run's standard error, in this order.
     pub notes: Vec<String>,
-    /// The signal that ends a correct run.
-    pub signal: Option<i32>,
     pub peak_mib: Option<u64>,
 }
 
@@ -133,7 +131,6 @@ impl Settings {
             ("under", _) => self.under.extend_from_slice(words),
             ("symbols", _) => self.symbols.extend_from_slice(words),
             ("notes", _) => self.notes.extend_from_slice(words),
-            ("signal", [number]) => self.signal = Some(number.parse()?),
             ("peak-mib", [number]) => self.peak_mib = Some(number.parse()?),
             _ => bail!("cannot understand `{key}: {}`", words.join(" ")),
         }

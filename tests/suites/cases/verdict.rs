@@ -30,10 +30,7 @@ pub fn lists_every_scenario(programs: &Programs, case: &Case) -> Result<()> {
 pub fn runs_as_before(programs: &Programs, scenario: &Scenario) -> Result<()> {
     let settings = &scenario.settings;
     let native = run(&programs.native, scenario, "ok")?;
-    let is_sound = match settings.signal {
-        Some(signal) => native.status.signal() == Some(signal),
-        None => native.status.success() && native.stdout_text().contains(FINISHED),
-    };
+    let is_sound = native.status.success() && native.stdout_text().contains(FINISHED);
     ensure!(is_sound, "the case fails without the tool\n{native}");
 
     let mut guarded = run(&programs.guarded, scenario, "ok")?;

@@ -1,0 +1,109 @@
+//! Guards stock Debian programs, and gives each a real job: the output must be the same, with no
+//! report, and nearly all of the code must be guarded.
+
+mod jobs;
+
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use libtest_mimic::{Arguments, Trial};
+use weavec_tests::process::{self, Outcome, Run};
+use weavec_tests::tool::Tool;
+use weavec_tests::{packages, workspace};
+
+use jobs::{JOBS, Job};
+
+const LEAST_PERCENT_GUARDED: f64 = 99.0;
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::from_args();
+    let mut needed = vec!["g++"];
+    needed.extend(JOBS.iter().map(|job| job.package));
+    packages::install(&needed)?;
+    process::forbid_core_dumps();
+    let tool = Tool::build()?;
+
+    let trial = |job: &'static Job| {
+        let tool = tool.clone();
+        Trial::test(job.name(), move || {
+            Ok(check(job, &tool).map_err(|error| format!("{error:#}"))?)
+        })
+    };
+    Ok(libtest_mimic::run(&arguments, JOBS.iter().map(trial).collect()).exit_code())
+}
+
+fn check(job: &Job, tool: &Tool) -> Result<()> {
+    let dir = workspace::scratch_dir(&format!("debian/{}", job.name()))?;
+    let (native, guarded) = (locate(job.program)?, dir.join("bin").join(job.name()));
+    fs::create_dir(dir.join("bin"))?;
+    let summary = tool.guard(&native, &guarded, &[])?;
+
+    let expected = run(job, &native, &dir)?;
+    let did_work = expected.status.success() && !expected.stdout.is_empty();
+    ensure!(did_work, "the job fails without the tool\n{expected}");
+    run(job, &guarded, &dir)?.ensure_same_as(&expected)?;
+    ensure!(
+        summary.percent_guarded >= LEAST_PERCENT_GUARDED && summary.accesses_checked > 0,
+        "too little is guarded\n{}",
+        summary.outcome
+    );
+    Ok(())
+}
+
+/// A name without a folder is one of GCC's own programs.
+fn locate(program: &str) -> Result<PathBuf> {
+    if program.starts_with('/') {
+        return Ok(program.into());
+    }
+    let mut gcc = Command::new("gcc");
+    let answer = gcc.arg(format!("-print-prog-name={program}")).succeed()?;
+    Ok(answer.stdout_text().trim().into())
+}
+
+/// Both runs see the same paths: `program` is first on `PATH`, and the inputs are fresh.
+fn run(job: &Job, program: &Path, dir: &Path) -> Result<Outcome> {
+    let work = dir.join("work");
+    if work.exists() {
+        fs::remove_dir_all(&work)?;
+    }
+    let bin = work.join("bin");
+    fs::create_dir_all(&bin)?;
+    symlink(program, bin.join(job.name()))?;
+    write_inputs(&work).context("cannot write the inputs")?;
+    Command::new("/bin/bash")
+        .args(["-e", "-o", "pipefail", "-c", job.script])
+        .env_clear()
+        .env("PATH", format!("{}:/usr/bin:/bin", bin.display()))
+        .env("HOME", &work)
+        .env("LC_ALL", "C.UTF-8")
+        .env("TZ", "UTC")
+        .env(
+            "INPUTS",
+            workspace::root().join("tests/suites/debian/inputs"),
+        )
+        .env("CASES", workspace::root().join("tests/cases"))
+        .current_dir(&work)
+        .stdin(Stdio::null())
+        .run()
+}
+
+/// `table`, 200,000 lines of a number, a word and a number; and `text`, the GPL.
+fn write_inputs(dir: &Path) -> Result<()> {
+    let text = fs::read_to_string("/usr/share/common-licenses/GPL-3")?;
+    let words: Vec<_> = text
+        .split(|c: char| !c.is_alphabetic())
+        .filter(|w| !w.is_empty())
+        .collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut table = String::new();
+    for line in 0..200_000 {
+        let word = words[random.usize(..words.len())];
+        writeln!(table, "{line} {word} {}", random.u32(..1_000_000))?;
+    }
+    fs::write(dir.join("table"), table)?;
+    Ok(fs::write(dir.join("text"), text)?)
+}
