@@ -153,11 +153,12 @@ fn release_slowly(block: *mut c_void, releaser: &Releaser, trace: trace::TraceId
         trace,
         thread: thread::number(),
     };
-    match HEAP.release(block as usize, releaser.family, event) {
+    let release = |family| HEAP.release(block as usize, family, event);
+    match despite_misuse(release, block, releaser, caller) {
         Ok(bytes) => count_released(bytes, caller),
         // SAFETY: the next allocator's own checks apply.
-        Err(Misuse::Foreign) if may_be_foreign_block(block) => unsafe { next::free(block) },
-        Err(misuse) => report_misuse(misuse, block, releaser, caller),
+        Err(Misuse::Foreign) => unsafe { next::free(block) },
+        Err(_) => {}
     }
 }
 
@@ -176,16 +177,12 @@ pub fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_vo
         name: "realloc",
     };
     let (address, family) = (block as usize, REALLOC.family);
-    let old_size = match HEAP.releasable_size(address, family) {
+    let measure = |family| HEAP.releasable_size(address, family);
+    let old_size = match despite_misuse(measure, block, &REALLOC, caller) {
         Ok(size) => size,
         // SAFETY: the next allocator's own checks apply.
-        Err(Misuse::Foreign) if may_be_foreign_block(block) => {
-            return unsafe { next::realloc(block, size) };
-        }
-        Err(misuse) => {
-            report_misuse(misuse, block, &REALLOC, caller);
-            return out_of_memory();
-        }
+        Err(Misuse::Foreign) => return unsafe { next::realloc(block, size) },
+        Err(_) => return out_of_memory(),
     };
     let event = event(caller);
     let request = Request {
@@ -233,6 +230,32 @@ fn may_be_foreign_block(block: *mut c_void) -> bool {
     }
     (LIBC_HAS_ALLOCATED.load(SeqCst) || next::allocator_is_replaced())
         && !thread::stack().contains(&(block as usize))
+}
+
+/// Reports each misuse that stops `attempt`. Where a report returns and the block is live, it
+/// tries again, so that the program neither leaks nor sees `realloc` fail.
+#[inline(always)]
+fn despite_misuse(
+    attempt: impl Fn(Family) -> Result<usize, Misuse>,
+    block: *mut c_void,
+    releaser: &Releaser,
+    caller: &Caller,
+) -> Result<usize, Misuse> {
+    let mut family = releaser.family;
+    loop {
+        let misuse = match attempt(family) {
+            Err(Misuse::Foreign) if !may_be_foreign_block(block) => Misuse::NotABlock,
+            result @ (Ok(_) | Err(Misuse::Foreign)) => return result,
+            Err(misuse) => misuse,
+        };
+        report_misuse(misuse, block, releaser, caller);
+        match misuse {
+            Misuse::AllocatedBy(allocated_by) => family = allocated_by,
+            // SAFETY: the byte is in a live block's redzone.
+            Misuse::Damaged(byte) => unsafe { (byte as *mut u8).write(weavec_loader::abi::POISON) },
+            _ => return Err(misuse),
+        }
+    }
 }
 
 #[cold]

@@ -1,3 +1,50 @@
 //! The guarded images in this process.
+//!
+//! The dynamic loader's own lock-free index is the registry, so lookups work in signal handlers,
+//! before any constructor, and after `dlclose`.
 
-pub fn init() {}
+use weavec_loader::descriptor::Descriptor;
+use weavec_loader::image::Image;
+
+use crate::module::Module;
+use crate::os;
+
+/// Adopts the program. Libraries announce themselves.
+pub fn init() {
+    if let Some(descriptor) = Module::program().and_then(Module::descriptor) {
+        adopt(descriptor);
+    }
+}
+
+/// The guarded image that holds `address`.
+pub fn at(address: usize) -> Option<Image<'static>> {
+    // SAFETY: the descriptor is that of a loaded image.
+    unsafe { Image::new(Module::at(address)?.descriptor()?) }
+}
+
+/// The address in the program's own code that `pc` stands for: itself, unless it is guarded.
+pub fn original(pc: usize) -> usize {
+    at(pc).and_then(|image| image.original(pc)).unwrap_or(pc)
+}
+
+/// Makes the pointers that the rewriter added to a relocated image read-only.
+pub fn adopt(descriptor: &'static Descriptor) {
+    // SAFETY: callers pass the descriptor of a loaded image.
+    let Some(image) = (unsafe { Image::new(descriptor) }) else {
+        return os::say(format_args!(
+            "a file in this process was guarded by another version; guard all files with one"
+        ));
+    };
+    let sealed = image.locate(descriptor.sealed);
+    if !sealed.is_empty() {
+        // SAFETY: these whole pages are written only by relocation, which is over.
+        unsafe {
+            libc::syscall(
+                libc::SYS_mprotect,
+                sealed.start,
+                sealed.len(),
+                libc::PROT_READ,
+            )
+        };
+    }
+}

@@ -10,12 +10,13 @@ pub mod check;
 mod exports;
 pub mod heap;
 pub mod images;
+mod module;
 pub mod next;
 pub mod options;
 pub mod os;
 pub mod process;
 pub mod report;
-#[cfg(feature = "shared")]
+#[cfg(any(test, feature = "shared"))]
 mod scratch;
 pub mod shadow;
 pub mod signals;

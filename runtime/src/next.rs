@@ -90,6 +90,7 @@ next_definitions! {
     fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
     fn free(block: *mut c_void);
     fn malloc_usable_size(block: *mut c_void) -> usize;
+    fn dlclose(handle: *mut c_void) -> c_int;
     fn mprotect(start: *mut c_void, len: usize, protection: c_int) -> c_int;
     fn pthread_create(id: *mut pthread_t, attributes: *const pthread_attr_t, routine: crate::thread::Routine, argument: *mut c_void) -> c_int;
     fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int;

@@ -12,6 +12,12 @@ pub struct Options {
     pub stats: bool,
     pub stack_depth: Option<usize>,
     pub sweep_signal: i32,
+    /// Whether to go on after an error.
+    pub keep_going: bool,
+    pub exit_code: Option<u8>,
+    /// The paths point into the environment, so they are good only during start-up.
+    pub log: Option<&'static CStr>,
+    pub suppressions: Option<&'static CStr>,
 }
 
 static DEFAULTS: Options = Options {
@@ -19,6 +25,10 @@ static DEFAULTS: Options = Options {
     stats: false,
     stack_depth: None,
     sweep_signal: os::signal::DEFAULT_SWEEP_SIGNAL,
+    keep_going: false,
+    exit_code: None,
+    log: None,
+    suppressions: None,
 };
 static CURRENT: AtomicPtr<Options> = AtomicPtr::new((&raw const DEFAULTS).cast_mut());
 
@@ -43,6 +53,11 @@ pub unsafe fn init() {
         }),
         sweep_signal: variable(c"WEAVEC_RT_SWEEP_SIGNAL", signal, parse_signal)
             .unwrap_or(DEFAULTS.sweep_signal),
+        keep_going: variable(c"WEAVEC_RT_MODE", "trap or report", parse_mode)
+            .unwrap_or(DEFAULTS.keep_going),
+        exit_code: variable(c"WEAVEC_RT_EXITCODE", "0 to 255", |text| text.parse().ok()),
+        log: path(c"WEAVEC_RT_LOG"),
+        suppressions: path(c"WEAVEC_RT_SUPPRESSIONS"),
     };
     // SAFETY: nothing refers to it before the store below.
     unsafe { CHOSEN = options };
@@ -60,6 +75,18 @@ fn variable<T>(name: &CStr, expected: &str, parse: impl Fn(&str) -> Option<T>) -
         ));
     }
     value
+}
+
+fn path(name: &CStr) -> Option<&'static CStr> {
+    os::unprivileged_variable(name).filter(|path| !path.is_empty())
+}
+
+fn parse_mode(text: &str) -> Option<bool> {
+    match text {
+        "trap" => Some(false),
+        "report" => Some(true),
+        _ => None,
+    }
 }
 
 fn parse_size(text: &str) -> Option<usize> {

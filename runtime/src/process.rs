@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32};
 use crate::heap::HEAP;
 use crate::os::{self, PAGE, memory};
 use crate::thread::THREADS;
-use crate::{images, next, options, signals, sweep, thread, trace};
+use crate::{images, next, options, report, signals, sweep, thread, trace};
 
 /// The id of the process that this memory belongs to, in a page that `fork` clears.
 static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(core::ptr::null_mut());
@@ -31,6 +31,7 @@ pub fn start() {
     thread::current();
     next::resolve();
     trace::init();
+    report::init();
     images::init();
     sweep::init();
     signals::init();

@@ -208,11 +208,11 @@ extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void
             return;
         }
         if is_heap_error(details, registers) {
-            report::fault(signal, details, registers);
+            report::fault(details, registers);
         }
     }
     match take_handler(signal) {
-        SIG_DFL | SIG_IGN if is_fault => report::fault(signal, details, registers),
+        SIG_DFL | SIG_IGN if is_fault => report::fault(details, registers),
         SIG_DFL => os::die_by(signal),
         SIG_IGN => {}
         handler => run_handler(handler, signal, info, context),

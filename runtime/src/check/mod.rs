@@ -1,5 +1,40 @@
-//! The entry points that guarded code calls.
+//! The entry points that guarded code calls when a probe finds poison.
 
-pub fn skip_faulting_probe(_: &mut libc::ucontext_t) -> bool {
-    false
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/context.rs")]
+mod context;
+#[cfg(feature = "shared")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/entry.rs")]
+mod entry;
+
+#[cfg(feature = "shared")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/step.rs")]
+mod step;
+
+pub use context::skip_faulting_probe;
+
+use crate::shadow;
+
+/// The narrowest load that may reach past an object, if it is naturally aligned. Prebuilt code
+/// reads whole words past a string's end on purpose.
+const WORD_LOAD: usize = 4;
+
+/// One instruction's use of memory.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub address: usize,
+    pub size: usize,
+    pub store: bool,
+}
+
+impl Access {
+    /// The first byte that makes this an error. Only a plain load `may_over_read`.
+    pub fn first_bad(self, may_over_read: bool) -> Option<usize> {
+        let Self { address, size, .. } = self;
+        let bad = shadow::first_bad(address, size)?;
+        let over_read = may_over_read
+            && size >= WORD_LOAD
+            && address.is_multiple_of(size)
+            && (0..size).any(|byte| shadow::first_bad(address + byte, 1).is_none());
+        (!over_read).then_some(bad)
+    }
 }

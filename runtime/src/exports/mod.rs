@@ -2,6 +2,8 @@
 
 mod blocking;
 mod cxx;
+mod exit;
+mod loader;
 mod malloc;
 mod signal;
 mod thread;

@@ -1,34 +1,172 @@
-//! Error reports.
+//! Error reports, and what happens after them.
+//!
+//! Each function here returns only if the error is suppressed or the mode says to go on.
 
-use crate::trace::Caller;
+mod control;
+mod damage;
+mod error;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod machine;
+mod outcome;
+mod render;
+mod session;
+mod sites;
+mod suppressions;
+mod symbols;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+pub mod system;
 
-pub fn double_free(_address: usize, _: &Caller) {
-    abort()
+use alloc::vec::Vec;
+
+use crate::check::Access;
+use crate::module::Module;
+use crate::trace::{self, Caller};
+use crate::{heap, images, process, shadow};
+pub use control::init;
+pub use damage::expect_damage;
+use error::{Action, Error, Kind, Operation};
+pub use outcome::failure;
+use session::Session;
+use sites::Site;
+pub use sites::Verdict;
+use symbols::Symbols;
+
+/// Guarded code at `caller` is about to make `access`, of which `bad` is the first bad byte.
+pub fn bad_access(access: Access, bad: usize, caller: &Caller) -> Verdict {
+    let error = touching(bad, Action::Access(access));
+    raise(&error, caller, Site::at(caller.pc, error.kind))
 }
 
-pub fn invalid_free(_address: usize, _: &Caller) {
-    abort()
+pub fn double_free(address: usize, caller: &Caller) {
+    raise_in_call(
+        &releasing(address, Kind::DoubleFree, Action::Release),
+        caller,
+    );
 }
 
-pub fn mismatch(_address: usize, _allocated_by: &str, _released_by: &str, _: &Caller) {
-    abort()
+pub fn invalid_free(address: usize, caller: &Caller) {
+    raise_in_call(
+        &releasing(address, Kind::InvalidFree, Action::Release),
+        caller,
+    );
 }
 
-pub fn damaged_poison(_address: usize, _: &Caller) {
-    abort()
+pub fn mismatch(address: usize, allocated_by: &str, released_by: &str, caller: &Caller) {
+    let action = Action::Mismatch {
+        allocated_by,
+        released_by,
+    };
+    raise_in_call(
+        &releasing(address, Kind::AllocDeallocMismatch, action),
+        caller,
+    );
 }
 
-pub fn fault(_signal: i32, _: &libc::siginfo_t, _: &libc::ucontext_t) -> ! {
-    abort()
+/// The heap found, during `caller`, that the byte at `address` no longer holds poison.
+pub fn damaged_poison(address: usize, caller: &Caller) {
+    if !damage::is_expected(address) {
+        raise_in_call(&touching(address, Action::EarlierWrite), caller);
+    }
 }
 
-fn abort() -> ! {
-    // SAFETY: `abort` has no preconditions.
-    unsafe { libc::abort() }
+/// A crash that the program does not handle.
+pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
+    let fault = machine::describe_fault(info, context);
+    // SAFETY: the kernel gives every fault an address field.
+    let address = fault
+        .operation
+        .map_or(0, |_| unsafe { info.si_addr() } as usize);
+    let mut error = touching(address, Action::Fault(fault));
+    // Large blocks are made inaccessible instead of being poisoned.
+    if error.block.is_none() || shadow::first_bad(address, 1).is_none() {
+        error.kind = Kind::MemoryFault;
+    }
+    let caller = Caller::interrupted(context);
+    let session = Session::begin();
+    session.run(&mut || {
+        // After a jump to nowhere, only the return address says where it came from.
+        let stack = match fault.operation {
+            Some(Operation::Execute) => {
+                let outer = machine::caller_at_entry(caller).into_iter();
+                Vec::from_iter([caller.pc].into_iter().chain(outer.flat_map(unwind)))
+            }
+            _ => unwind(caller),
+        };
+        render::print(&error, &caller, &stack, None);
+    });
+    outcome::stop()
 }
 
-#[cfg(feature = "shared")]
-#[panic_handler]
-fn report_panic(_: &core::panic::PanicInfo) -> ! {
-    abort()
+fn touching(address: usize, action: Action<'_>) -> Error<'_> {
+    let block = heap::describe(address);
+    Error {
+        kind: Kind::of_touching(address, block.as_ref()),
+        action,
+        address,
+        block,
+    }
+}
+
+fn releasing(address: usize, kind: Kind, action: Action<'_>) -> Error<'_> {
+    Error {
+        kind,
+        ..touching(address, action)
+    }
+}
+
+/// For an error found in a function of the runtime that the program called.
+fn raise_in_call(error: &Error<'_>, caller: &Caller) -> Verdict {
+    raise(
+        error,
+        caller,
+        Site::called(trace::capture(caller), error.kind),
+    )
+}
+
+/// `alias` is a cheap name for the error's site, under which a repeat is recognised at once.
+fn raise(error: &Error<'_>, caller: &Caller, alias: Site) -> Verdict {
+    alias.recall().unwrap_or_else(|| {
+        system::keeping_errno(|| {
+            // An error in another library's constructor must follow the options too.
+            process::start();
+            let session = Session::begin();
+            let mut verdict = Verdict::Suppressed;
+            session.run(&mut || verdict = judge(error, caller));
+            if verdict != Verdict::Suppressed && !control::get().keep_going {
+                outcome::stop();
+            }
+            alias.remember(verdict);
+            verdict
+        })
+    })
+}
+
+/// Prints the error unless its site is suppressed or was reported before.
+fn judge(error: &Error<'_>, caller: &Caller) -> Verdict {
+    let stack = unwind(*caller);
+    let runtime = Module::at(judge as *const () as usize);
+    let outside = stack.iter().copied().find(|pc| Module::at(*pc) != runtime);
+    let pc = outside.unwrap_or(caller.pc);
+    let site = Site::original(images::original(pc - 1), error.kind);
+    if let Some(verdict) = site.recall() {
+        return verdict;
+    }
+    let rules = &control::get().suppressions;
+    let suppressed = !rules.is_empty() && {
+        let symbols = Symbols::resolve([pc]);
+        (rules.iter()).any(|rule| rule.matches(error.kind, symbols.frame(pc)))
+    };
+    let verdict = if suppressed {
+        Verdict::Suppressed
+    } else {
+        outcome::fail_at_exit();
+        render::print(error, caller, &stack, Some(pc));
+        Verdict::Reported { repeats: 0 }
+    };
+    site.remember(verdict);
+    verdict
+}
+
+fn unwind(innermost: Caller) -> Vec<usize> {
+    trace::walk(innermost).map(|frame| frame.pc).collect()
 }

@@ -1,8 +1,30 @@
-//! Stack traces.
+//! Stack traces: unwinding without frame pointers, cheaply enough for every `malloc` and `free`.
 
-mod x86_64;
+mod depot;
+mod eh_frame;
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod machine;
+mod rule;
+mod stack;
 
-/// The registers from which a stack can be unwound.
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::{options, thread};
+use depot::Depot;
+use rule::Rule;
+use stack::Stack;
+
+/// The program's frames that are recorded per allocation and release: enough to get out of an
+/// allocation wrapper or `std::string`.
+const DEFAULT_DEPTH: usize = 4;
+const MAX_DEPTH: usize = 255;
+
+static DEPTH: AtomicUsize = AtomicUsize::new(DEFAULT_DEPTH);
+static DEPOT: Depot = Depot::new();
+
+/// The registers from which a stack can be unwound. `pc` is like a return address: the byte
+/// before it belongs to the instruction in progress.
 #[derive(Clone, Copy, Debug)]
 pub struct Caller {
     pub pc: usize,
@@ -17,11 +39,108 @@ pub struct TraceId(pub u32);
 
 impl TraceId {
     pub const NONE: Self = Self(0);
-    pub const BITS: u32 = 22;
+    pub const BITS: u32 = 20;
+
+    /// Its return addresses, innermost first.
+    pub fn frames(self) -> Vec<usize> {
+        let mut frames = Vec::from_iter(DEPOT.open().into_iter().flat_map(|it| it.frames(self)));
+        frames.reverse();
+        frames
+    }
 }
 
-pub fn init() {}
+pub fn init() {
+    if let Some(depth) = options::get().stack_depth {
+        DEPTH.store(depth.clamp(1, MAX_DEPTH), Relaxed);
+    }
+}
 
-pub fn capture(_: &Caller) -> TraceId {
-    TraceId::NONE
+/// Records the runtime's entry point `caller` and the innermost frames that led to it.
+#[inline]
+pub fn capture(caller: &Caller) -> TraceId {
+    let Some(depot) = DEPOT.open() else {
+        return TraceId::NONE;
+    };
+    let mut stack = Stack::in_use(caller.sp, thread::stack());
+    let mut frame = *caller;
+    let (mut id, mut rule) = depot.extend(TraceId::NONE, frame.pc);
+    for _ in 0..DEPTH.load(Relaxed) {
+        match rule.step(frame, &mut stack) {
+            Some(outer) if outer.pc != 0 => frame = outer,
+            _ => break,
+        }
+        (id, rule) = depot.extend(id, frame.pc);
+    }
+    id
+}
+
+/// The frames from `innermost` outwards, for a report. Its registers may hold anything.
+pub fn walk(innermost: Caller) -> impl Iterator<Item = Caller> {
+    let mut stack = Stack::untrusted();
+    let outer = move |frame: &Caller| {
+        let outer = rule_for(frame.pc).step(*frame, &mut stack)?;
+        (outer.pc != 0).then_some(outer)
+    };
+    core::iter::successors(Some(innermost), outer).take(MAX_DEPTH + 1)
+}
+
+/// To be called when code has been unloaded.
+pub fn forget_rules() {
+    DEPOT.forget_rules();
+}
+
+fn rule_for(return_address: usize) -> Rule {
+    eh_frame::rule_at(return_address.wrapping_sub(1)).unwrap_or(Rule::END)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::hint::black_box;
+
+    use super::*;
+
+    #[inline(never)]
+    fn nested<T>(levels: usize, innermost: &dyn Fn() -> T) -> T {
+        black_box(match black_box(levels) {
+            0 => innermost(),
+            _ => nested(levels - 1, innermost),
+        })
+    }
+
+    fn return_addresses(caller: Caller) -> Vec<usize> {
+        walk(caller).map(|frame| frame.pc).collect()
+    }
+
+    #[test]
+    fn walking_agrees_with_the_system_unwinder() {
+        nested(5, &|| {
+            let mut theirs = [core::ptr::null_mut(); 200];
+            // SAFETY: the length is the buffer's.
+            let count = unsafe { libc::backtrace(theirs.as_mut_ptr(), 200) } as usize;
+            let theirs = Vec::from_iter(theirs[1..count].iter().map(|pc| *pc as usize));
+            assert!(theirs.len() > 6);
+            assert_eq!(return_addresses(Caller::here())[1..], theirs);
+        });
+    }
+
+    #[test]
+    fn capturing_records_the_innermost_frames() {
+        nested(DEFAULT_DEPTH, &|| {
+            let here = Caller::here();
+            let id = capture(&here);
+            assert_eq!(id.frames(), return_addresses(here)[..=DEFAULT_DEPTH]);
+            forget_rules();
+            assert_eq!(capture(&here), id);
+        });
+    }
+
+    #[test]
+    fn wild_registers_end_the_stack() {
+        crate::signals::init();
+        let pc = Caller::here().pc;
+        for wild in [0, 0x1000, 0xF5F5_F5F5_F5F5_F5F0, usize::MAX - 7] {
+            let (sp, fp) = (wild, wild);
+            assert_eq!(return_addresses(Caller { pc, sp, fp }), [pc]);
+        }
+    }
 }

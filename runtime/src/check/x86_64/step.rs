@@ -1,0 +1,118 @@
+//! Puts poison back after a bad store that was allowed to go on, so that later errors still show.
+//!
+//! The store happens after the runtime has returned. So the thread single-steps through it, with
+//! `SIGTRAP` borrowed for that moment. One thread steps at a time, and others go without.
+
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use weavec_loader::abi::POISON;
+
+use crate::os::signal::{Mask, Quiet};
+use crate::report::system::{self, Disposition};
+use crate::{images, os, shadow};
+
+const TRAP_FLAG: u64 = 1 << 8;
+/// The most bytes that are repaired after one store.
+const MAX_BYTES: usize = 4096;
+/// The instructions that may run after the site, since one probe can stand for several stores.
+const STEPS_PAST_SITE: u32 = 16;
+/// More than it takes to return from the runtime.
+const STEPS_TO_SITE: usize = 32;
+
+/// The id of the thread that is stepping, which alone uses `STEPPING`; or 0.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+static mut STEPPING: Option<Stepping> = None;
+
+struct Stepping {
+    bytes: Range<usize>,
+    /// The original address of the store.
+    site: usize,
+    in_guarded_code: bool,
+    steps: usize,
+    steps_past_site: u32,
+    displaced: Disposition,
+    was_blocked: bool,
+}
+
+/// Arranges to step, once `flags` are restored, through the store to `bytes` that follows `resume`.
+pub fn repair_after(bytes: Range<usize>, resume: usize, flags: &mut u64) {
+    // A debugger would take the traps for itself.
+    if system::is_traced() || (OWNER.compare_exchange(0, os::tid(), Acquire, Relaxed)).is_err() {
+        return;
+    }
+    let stepping = Stepping {
+        bytes: bytes.start..bytes.end.min(bytes.start + MAX_BYTES),
+        site: images::original(resume - 1),
+        in_guarded_code: false,
+        steps: 0,
+        steps_past_site: 0,
+        displaced: Disposition::handler(on_trap).install(libc::SIGTRAP),
+        was_blocked: (Mask::of(libc::SIGTRAP).apply(libc::SIG_UNBLOCK)).contains(libc::SIGTRAP),
+    };
+    // SAFETY: this thread is the owner.
+    unsafe { STEPPING = Some(stepping) };
+    *flags |= TRAP_FLAG;
+}
+
+extern "C" fn on_trap(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    if OWNER.load(Acquire) != os::tid() {
+        // It is the program's own, so it comes round again until its handler is back.
+        return system::raise(signal);
+    }
+    let state = &raw mut STEPPING;
+    // SAFETY: this thread is the owner, and the kernel passes its context.
+    let (state, context) = unsafe { (&mut *state, &mut *context.cast::<libc::ucontext_t>()) };
+    let pc = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    let Some(stepping) = state.take_if(|stepping| stepping.is_over(pc)) else {
+        return;
+    };
+    let _quiet = Quiet::new();
+    // Large released blocks cannot be written, and need no poison.
+    os::catch_fault(|| {
+        // SAFETY: the bytes are the heap's own, and a fault is caught.
+        (stepping.damaged()).for_each(|byte| unsafe { (byte as *mut u8).write_volatile(POISON) });
+    });
+    context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG as i64;
+    let mask = Mask::from_set(&context.uc_sigmask).with(signal, stepping.was_blocked);
+    mask.store_in(&mut context.uc_sigmask);
+    stepping.displaced.install(signal);
+    OWNER.store(0, Release);
+}
+
+impl Stepping {
+    /// Whether to stop before the instruction at `pc`.
+    fn is_over(&mut self, pc: usize) -> bool {
+        self.steps += 1;
+        let Some(original) = images::at(pc).and_then(|image| image.original(pc)) else {
+            return self.in_guarded_code || self.steps > STEPS_TO_SITE;
+        };
+        self.in_guarded_code = true;
+        self.steps_past_site += u32::from(original != self.site);
+        // `pushf` and `syscall` would let the trap flag out.
+        // SAFETY: guarded code is readable, and the stubs follow it.
+        let opcode = unsafe { [0, 1].map(|at| ((pc + at) as *const u8).read()) };
+        matches!(opcode, [0x9C, _] | [0x66, 0x9C] | [0x0F, 0x05])
+            || self.steps > 2 * MAX_BYTES
+            || self.steps_past_site > STEPS_PAST_SITE
+            || (self.steps_past_site > 0 && self.has_stored())
+    }
+
+    fn has_stored(&self) -> bool {
+        let mut damaged = true;
+        let _quiet = Quiet::new();
+        os::catch_fault(|| damaged = self.damaged().next().is_some());
+        damaged
+    }
+
+    /// It may fault.
+    fn damaged(&self) -> impl Iterator<Item = usize> {
+        self.bytes.clone().filter(|&address| {
+            // SAFETY: callers catch the fault.
+            shadow::first_bad(address, 1).is_some()
+                && unsafe { (address as *const u8).read_volatile() } != POISON
+        })
+    }
+}

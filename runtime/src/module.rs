@@ -1,0 +1,91 @@
+//! The ELF files that the dynamic loader has mapped. Nothing here allocates or locks.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::mem::MaybeUninit;
+
+use weavec_loader::descriptor::{DYNAMIC_TAG, Descriptor};
+
+/// The public start of glibc's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    path: *const c_char,
+    /// Pairs of tag and value, up to a zero tag.
+    dynamic: *const [usize; 2],
+}
+
+/// glibc's `struct dl_find_object`.
+#[repr(C)]
+struct Found {
+    flags: u64,
+    mapping: [*mut c_void; 2],
+    link_map: *const LinkMap,
+    eh_frame_hdr: usize,
+    reserved: [u64; 7],
+}
+
+unsafe extern "C" {
+    fn _dl_find_object(address: usize, result: *mut Found) -> c_int;
+}
+
+/// Valid until the file is unloaded, which a correct program does not do to running code.
+#[derive(Clone, Copy)]
+pub struct Module {
+    link_map: &'static LinkMap,
+    eh_frame_hdr: usize,
+}
+
+impl Module {
+    pub fn at(address: usize) -> Option<Self> {
+        let mut found = MaybeUninit::<Found>::zeroed();
+        // SAFETY: the call fills `found`, with a valid link map if it succeeds.
+        unsafe {
+            (_dl_find_object(address, found.as_mut_ptr()) == 0).then(|| Self {
+                link_map: &*found.assume_init_ref().link_map,
+                eh_frame_hdr: found.assume_init_ref().eh_frame_hdr,
+            })
+        }
+    }
+
+    pub fn program() -> Option<Self> {
+        // SAFETY: `getauxval` has no preconditions.
+        Self::at(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize)
+    }
+
+    /// What was added to every link-time address.
+    pub fn bias(self) -> usize {
+        self.link_map.bias
+    }
+
+    /// `None` for the program, whose path the dynamic loader does not keep.
+    pub fn library_path(self) -> Option<&'static CStr> {
+        // SAFETY: every link map has a name.
+        Some(unsafe { CStr::from_ptr(self.link_map.path) }).filter(|path| !path.is_empty())
+    }
+
+    /// The address of its `.eh_frame_hdr`.
+    pub fn unwind_index(self) -> Option<usize> {
+        (self.eh_frame_hdr != 0).then_some(self.eh_frame_hdr)
+    }
+
+    /// `None` unless it is guarded.
+    pub fn descriptor(self) -> Option<&'static Descriptor> {
+        let mut entry = self.link_map.dynamic;
+        // SAFETY: the dynamic section ends with a zero tag, and our tag locates a descriptor.
+        unsafe {
+            loop {
+                let [tag, value] = *entry.as_ref().filter(|[tag, _]| *tag != 0)?;
+                if tag == DYNAMIC_TAG as usize {
+                    return Some(&*(self.bias().wrapping_add(value) as *const Descriptor));
+                }
+                entry = entry.add(1);
+            }
+        }
+    }
+}
+
+impl PartialEq for Module {
+    fn eq(&self, other: &Self) -> bool {
+        core::ptr::eq(self.link_map, other.link_map)
+    }
+}

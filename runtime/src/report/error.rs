@@ -1,0 +1,86 @@
+//! The errors that the runtime reports.
+
+use core::ffi::c_int;
+
+use crate::heap::Block;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    HeapBufferOverflow,
+    HeapUseAfterFree,
+    DoubleFree,
+    InvalidFree,
+    AllocDeallocMismatch,
+    MemoryFault,
+}
+
+impl Kind {
+    /// All but a crash, which nothing can go on from.
+    pub const SUPPRESSIBLE: [Self; 5] = [
+        Self::HeapBufferOverflow,
+        Self::HeapUseAfterFree,
+        Self::DoubleFree,
+        Self::InvalidFree,
+        Self::AllocDeallocMismatch,
+    ];
+
+    /// Users' scripts and suppression files hold these names.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HeapBufferOverflow => "heap-buffer-overflow",
+            Self::HeapUseAfterFree => "heap-use-after-free",
+            Self::DoubleFree => "double-free",
+            Self::InvalidFree => "invalid-free",
+            Self::AllocDeallocMismatch => "alloc-dealloc-mismatch",
+            Self::MemoryFault => "memory-fault",
+        }
+    }
+
+    /// What it is to touch the unaddressable heap byte at `address`, in or beside `block`.
+    pub fn of_touching(address: usize, block: Option<&Block>) -> Self {
+        let inside = |block: &Block| address.wrapping_sub(block.start) < block.size.max(1);
+        match block {
+            Some(block) if block.released.is_some() && inside(block) => Self::HeapUseAfterFree,
+            _ => Self::HeapBufferOverflow,
+        }
+    }
+}
+
+/// What the program did.
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    Access(crate::check::Access),
+    Release,
+    Mismatch {
+        allocated_by: &'a str,
+        released_by: &'a str,
+    },
+    /// Unchecked code wrote over poison at some earlier time.
+    EarlierWrite,
+    Fault(Fault),
+}
+
+#[derive(Clone, Copy)]
+pub struct Fault {
+    pub signal: c_int,
+    /// `None` unless the processor gave the address.
+    pub operation: Option<Operation>,
+    /// A register holds poison bytes, as a pointer loaded from unaddressable memory would.
+    pub poisoned_register: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Read,
+    Write,
+    Execute,
+}
+
+pub struct Error<'a> {
+    pub kind: Kind,
+    pub action: Action<'a>,
+    /// The first bad byte, or the pointer that was released.
+    pub address: usize,
+    /// As it was when the error was found.
+    pub block: Option<Block>,
+}

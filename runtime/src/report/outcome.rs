@@ -1,0 +1,52 @@
+//! How a process that has reported an error ends.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::session::Session;
+use super::{control, system};
+use crate::os;
+
+const DEFAULT_EXIT_CODE: c_int = 1;
+
+/// The last process to report an error. A child of `fork` does not inherit the blame.
+static FAILED: AtomicU32 = AtomicU32::new(0);
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Registers before the dynamic loader does, and so runs after every destructor.
+pub fn init() {
+    extern "C" fn at_exit(_: c_int, _: *mut c_void) {
+        if let Some(status) = failure() {
+            // SAFETY: glibc lets a handler call `exit`, and goes on to flush its streams.
+            unsafe { libc::exit(status) }
+        }
+    }
+    // SAFETY: the runtime is never unloaded.
+    unsafe { on_exit(at_exit, core::ptr::null_mut()) };
+}
+
+/// Ends the process now.
+pub fn stop() -> ! {
+    control::write(alloc::format!("=={}==ABORTING\n", os::pid()).as_bytes());
+    match control::get().exit_code {
+        Some(status) => system::exit(status),
+        None => os::die_by(libc::SIGABRT),
+    }
+}
+
+pub fn fail_at_exit() {
+    FAILED.store(os::pid(), Relaxed);
+}
+
+/// The status that replaces the program's own. It lets another thread finish its report first.
+pub fn failure() -> Option<c_int> {
+    if Session::is_open() {
+        drop(Session::begin());
+    }
+    let failed = FAILED.load(Relaxed);
+    (failed != 0 && failed == os::pid())
+        .then(|| control::get().exit_code.unwrap_or(DEFAULT_EXIT_CODE))
+}

@@ -1,0 +1,89 @@
+//! Derives unwinding rules from a module's `.eh_frame`, without allocating or locking.
+
+use gimli::{
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, Register,
+    RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
+};
+
+use super::machine::{FRAME_POINTER, STACK_POINTER};
+use super::rule::{Base, Rule};
+use crate::module::Module;
+
+/// Room for compilers' tables, and little enough for a small stack.
+struct OnStack;
+
+impl UnwindContextStorage<usize> for OnStack {
+    type Rules = [(Register, RegisterRule<usize>); 20];
+    type Stack = [UnwindTableRow<usize, Self>; 4];
+}
+
+/// The rule for the frame that is executing the instruction at `address`.
+pub fn rule_at(address: usize) -> Option<Rule> {
+    let header_at = Module::at(address)?.unwind_index()?;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header_at as u64);
+    let header = EhFrameHdr::from(table_at(header_at))
+        .parse(&bases, size_of::<usize>() as u8)
+        .ok()?;
+    let entry_at = header.table()?.lookup(address as u64, &bases).ok()?;
+    let entry_at = entry_at.direct().ok()? as usize;
+
+    // A guarded image has two `.eh_frame`s, so the section is taken to start at this entry's CIE.
+    // SAFETY: the index points at an entry, which starts with its length and the CIE's distance.
+    let cie_distance = unsafe { ((entry_at + 4) as *const u32).read_unaligned() };
+    let section_at = (entry_at + 4).checked_sub(cie_distance as usize)?;
+    let section = EhFrame::from(table_at(section_at));
+    let bases = bases.set_eh_frame(section_at as u64);
+    let offset = (entry_at - section_at).into();
+    let entry = section
+        .fde_from_offset(&bases, offset, EhFrame::cie_from_offset)
+        .ok()?;
+    if !entry.contains(address as u64) {
+        return None;
+    }
+    if entry.is_signal_trampoline() {
+        return Rule::new(Base::Signal, 0, 0);
+    }
+
+    let mut context = UnwindContext::<usize, OnStack>::new_in();
+    let row = entry
+        .unwind_info_for_address(&section, &bases, &mut context, address as u64)
+        .ok()?;
+    if row.register(entry.cie().return_address_register())? != RegisterRule::Offset(-8) {
+        return None;
+    }
+    let saved_fp = match row.register(FRAME_POINTER) {
+        Some(RegisterRule::Offset(offset)) => offset,
+        _ => 0,
+    };
+    match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => match register {
+            STACK_POINTER => Rule::new(Base::StackPointer, offset, saved_fp),
+            FRAME_POINTER => Rule::new(Base::FramePointer, offset, saved_fp),
+            _ => None,
+        },
+        CfaRule::Expression(expression) => {
+            let expression = expression.get(&section).ok()?;
+            let mut operations = expression.operations(entry.cie().encoding());
+            let mut next = || operations.next().ok().flatten();
+            match (next()?, next()?, next()) {
+                (
+                    Operation::RegisterOffset {
+                        register: FRAME_POINTER,
+                        offset,
+                        ..
+                    },
+                    Operation::Deref { .. },
+                    None,
+                ) => Rule::new(Base::Realigned, offset, 0),
+                _ => None,
+            }
+        }
+    }
+}
+
+/// A table whose length only its contents give.
+fn table_at(address: usize) -> EndianSlice<'static, NativeEndian> {
+    // SAFETY: only the bytes that the module's own tables declare are read, as by its exceptions.
+    let bytes = unsafe { core::slice::from_raw_parts(address as *const u8, u32::MAX as usize) };
+    EndianSlice::new(bytes, NativeEndian)
+}
