@@ -11,8 +11,9 @@ use core::sync::atomic::{AtomicPtr, Ordering};
 
 use super::render::Printable;
 use super::suppressions::{self, Rule};
-use super::system::{self, File};
-use crate::{options, os};
+use super::system;
+use crate::options;
+use crate::os::{self, File};
 
 const MAX_SUPPRESSIONS_SIZE: usize = 16 << 20;
 
@@ -70,7 +71,7 @@ fn read_suppressions(path: &CStr) -> Vec<Rule> {
     let name = path.to_string_lossy();
     let name = Printable(&name);
     let mut buffer = vec![0; MAX_SUPPRESSIONS_SIZE];
-    let Some(bytes) = File::for_reading(path).and_then(|file| file.read(&mut buffer)) else {
+    let Some(bytes) = File::open(path).and_then(|file| file.read(&mut buffer)) else {
         os::say(format_args!("cannot read the suppression file {name}"));
         return Vec::new();
     };
@@ -93,7 +94,8 @@ pub fn write(text: &[u8]) {
         Log::Files(prefix) => {
             let path = [prefix, format!(".{}", os::pid()).as_bytes()].concat();
             let path = CString::new(path).unwrap_or_default();
-            let file = File::for_appending(&path);
+            let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT | libc::O_NOFOLLOW;
+            let file = File::open_with(&path, flags);
             if file.is_none() {
                 let path = path.to_string_lossy();
                 os::say(format_args!("cannot write to {}", Printable(&path)));

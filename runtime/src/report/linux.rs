@@ -1,4 +1,4 @@
-//! The system calls that reports need. They bypass the C library, whose functions may be
+//! The system calls that reports need. They bypass the C library's functions, which may be
 //! interposed, be cancellation points, or hold a lock.
 
 use alloc::ffi::CString;
@@ -10,75 +10,22 @@ use core::ops::Deref;
 use libc::syscall;
 
 use super::machine;
-use crate::os;
+use crate::os::{self, File};
 
 const MASK_SIZE: usize = size_of::<u64>();
-
-/// An open file descriptor.
-pub struct File(c_int);
-
-impl File {
-    fn open(path: &CStr, flags: c_int) -> Option<Self> {
-        let flags = flags | libc::O_CLOEXEC | libc::O_NOCTTY;
-        // SAFETY: the path is a C string.
-        let fd = unsafe {
-            syscall(
-                libc::SYS_openat,
-                libc::AT_FDCWD,
-                path.as_ptr(),
-                flags,
-                0o660,
-            )
-        };
-        (fd >= 0).then(|| Self(fd as c_int))
-    }
-
-    pub fn for_reading(path: &CStr) -> Option<Self> {
-        Self::open(path, libc::O_RDONLY)
-    }
-
-    pub fn for_appending(path: &CStr) -> Option<Self> {
-        let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT | libc::O_NOFOLLOW;
-        Self::open(path, flags)
-    }
-
-    pub fn descriptor(&self) -> c_int {
-        self.0
-    }
-
-    /// Reads until `buffer` is full or the file ends.
-    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let mut filled = 0;
-        loop {
-            let rest = &mut buffer[filled..];
-            // SAFETY: the length is the buffer's.
-            let count = unsafe { syscall(libc::SYS_read, self.0, rest.as_mut_ptr(), rest.len()) };
-            match usize::try_from(count).ok()? {
-                0 => return Some(&buffer[..filled]),
-                count => filled += count,
-            }
-        }
-    }
-}
-
-impl Drop for File {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is ours.
-        unsafe { syscall(libc::SYS_close, self.0) };
-    }
-}
 
 /// A file's contents.
 pub struct Mapped(&'static [u8]);
 
 impl Mapped {
     pub fn open(path: &CStr) -> Option<Self> {
-        let file = File::open(path, libc::O_RDONLY | libc::O_NONBLOCK)?;
+        let file = File::open_with(path, libc::O_RDONLY | libc::O_NONBLOCK)?;
+        let fd = file.descriptor();
         // SAFETY: a successful mapping has `size` readable bytes until it is dropped.
         unsafe {
-            let size = usize::try_from(syscall(libc::SYS_lseek, file.0, 0usize, libc::SEEK_END));
+            let size = usize::try_from(syscall(libc::SYS_lseek, fd, 0usize, libc::SEEK_END));
             let (size, read, private) = (size.ok()?, libc::PROT_READ, libc::MAP_PRIVATE);
-            let start = syscall(libc::SYS_mmap, 0usize, size, read, private, file.0, 0usize);
+            let start = syscall(libc::SYS_mmap, 0usize, size, read, private, fd, 0usize);
             (start != -1).then(|| Self(core::slice::from_raw_parts(start as *const u8, size)))
         }
     }
@@ -132,11 +79,10 @@ pub fn absolute(path: &[u8]) -> Vec<u8> {
 }
 
 pub fn is_traced() -> bool {
-    let mut buffer = [0; 256];
-    let file = File::for_reading(c"/proc/self/status");
-    let status = file.and_then(|file| file.read(&mut buffer));
-    let mut lines = status.unwrap_or_default().split(|byte| *byte == b'\n');
-    lines.any(|line| line.starts_with(b"TracerPid:") && line != b"TracerPid:\t0")
+    let mut traced = false;
+    let note = |line: &[u8]| traced |= line.starts_with(b"TracerPid:") && line != b"TracerPid:\t0";
+    File::open(c"/proc/self/status").and_then(|file| file.for_each_line(&mut [0; 256], note));
+    traced
 }
 
 /// Runs `work` with `errno` kept as it is.

@@ -1,15 +1,36 @@
-//! Reading files in `/proc`. None stays open, so the program may close or reuse any descriptor.
+//! Files, mostly in `/proc`. None stays open, so the program may close or reuse any descriptor.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 
 pub struct File(usize);
 
 impl File {
     pub fn open(path: &CStr) -> Option<Self> {
-        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        Self::open_with(path, libc::O_RDONLY)
+    }
+
+    pub fn open_with(path: &CStr, flags: c_int) -> Option<Self> {
+        let flags = flags | libc::O_CLOEXEC | libc::O_NOCTTY;
         // SAFETY: the path is a C string.
-        let fd = unsafe { sys!(SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) };
+        let fd = unsafe { sys!(SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags, 0o660) };
         fd.ok().map(Self)
+    }
+
+    pub fn descriptor(&self) -> c_int {
+        self.0 as c_int
+    }
+
+    /// Reads until `buffer` is full or the file ends. Unlike `read_at`, it works on a pipe.
+    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let mut filled = 0;
+        loop {
+            let rest = &mut buffer[filled..];
+            // SAFETY: the kernel writes only inside the slice.
+            match unsafe { sys!(SYS_read, self.0, rest.as_mut_ptr(), rest.len()) }.ok()? {
+                0 => return Some(&buffer[..filled]),
+                count => filled += count,
+            }
+        }
     }
 
     pub fn read_at(&self, offset: usize, into: &mut [u8]) -> Option<usize> {

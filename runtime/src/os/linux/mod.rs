@@ -18,6 +18,7 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
+pub use file::File;
 pub use signal::die_by;
 
 unsafe extern "C" {
