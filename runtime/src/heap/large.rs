@@ -9,16 +9,12 @@ use core::sync::atomic::Ordering::Relaxed;
 use weavec_loader::abi::POISON;
 
 use super::class::MAX_REDZONE;
+use super::pages::{LargePages, advise_page_size};
 use super::record::{Event, State};
 use super::space::UNIT;
 use super::span::Slot;
 use super::{Central, Heap, Request, poison};
-use crate::os::{HUGE_PAGE, PAGE, memory};
-
-/// A block bigger than this is likely to be used sparsely, which huge pages would make costly.
-const HUGE_PAGE_LIMIT: usize = 1 << 30;
-/// Blocks too small for huge pages are faulted in at once while the heap is smaller than this.
-const PREFAULT_BUDGET: usize = 24 << 20;
+use crate::os::{PAGE, memory};
 
 /// The pages of a live block with its redzones.
 pub(super) fn mapped_range(start: usize, size: usize) -> Range<usize> {
@@ -35,13 +31,7 @@ unsafe fn poison_tail(start: usize, size: usize) {
 
 impl Heap {
     pub(super) fn allocate_large(&self, central: &mut Central, request: Request) -> Option<usize> {
-        self.place_large(central, request, 0, |pages| {
-            let mapped = memory::map_at(pages.start, pages.len());
-            if mapped && pages.len() < HUGE_PAGE && self.usage.live() < PREFAULT_BUDGET {
-                memory::prefault(pages.start, pages.len());
-            }
-            mapped
-        })
+        self.place_large(central, request, 0, LargePages::provide)
     }
 
     /// Gives a block's pages a new address, so that stale pointers fault and nothing is copied.
@@ -50,7 +40,7 @@ impl Heap {
         let state = old.record.state();
         let old_size = old.size(state);
         let from = mapped_range(old.start, old_size);
-        let start = self.place_large(central, request, request.size / 4, |to| {
+        let start = self.place_large(central, request, request.size / 4, |_, to| {
             let kept = from.len().min(to.len());
             // SAFETY: the old block is being released, and the new addresses are vacant.
             unsafe {
@@ -101,14 +91,14 @@ impl Heap {
 
     /// A handler that interrupted the allocator cannot take the lock, and leaks the block.
     pub(super) fn release_large(&self, slot: Slot, state: State, event: Event) {
-        let Some(_central) = self.central.lock_unless_mine() else {
+        let Some(mut central) = self.central.lock_unless_mine() else {
             return;
         };
         let size = slot.size(state);
         let pages = mapped_range(slot.start, size);
         // SAFETY: the block is being released.
         unsafe {
-            if memory::unmap_at(pages.start, pages.len()) {
+            if central.large_pages.take_back(pages) {
                 self.quarantine_large(slot, state, event);
             } else {
                 // The process is out of mappings, so the block stays mapped and is never reused.
@@ -132,7 +122,7 @@ impl Heap {
         central: &mut Central,
         request: Request,
         room_to_grow: usize,
-        map: impl FnOnce(Range<usize>) -> bool,
+        map: impl FnOnce(&mut LargePages, Range<usize>) -> bool,
     ) -> Option<usize> {
         let Request {
             size, alignment, ..
@@ -149,7 +139,7 @@ impl Heap {
         };
         let start = (self.view.table().address_of(first_unit) + PAGE).next_multiple_of(lead);
         let pages = mapped_range(start, size);
-        if !map(pages.clone()) {
+        if !map(&mut central.large_pages, pages.clone()) {
             central.space.give_back(first_unit..first_unit + units);
             central.spans.give_back(span);
             return None;
@@ -159,10 +149,7 @@ impl Heap {
             poison::fill(pages.start, PAGE, POISON);
             poison_tail(start, size);
         }
-        // Asking only now keeps both ends in small pages, which suits a block used as a stack.
-        if (2 * HUGE_PAGE..=HUGE_PAGE_LIMIT).contains(&size) {
-            memory::prefer_huge_pages(pages.start, pages.len());
-        }
+        advise_page_size(pages);
         span.first.store(start, Relaxed);
         span.large_size.store(size, Relaxed);
         span.extent.store(size, Relaxed);

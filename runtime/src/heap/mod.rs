@@ -10,6 +10,7 @@ pub(crate) mod class;
 mod collect;
 mod describe;
 mod large;
+mod pages;
 mod poison;
 mod pool;
 pub(crate) mod record;
@@ -31,6 +32,7 @@ pub use release::Misuse;
 pub use small::Cache;
 
 use crate::os::{Lock, MappedVec};
+use pages::LargePages;
 use pool::Pool;
 use space::{Space, View};
 use span::{Span, SpanList, Spans};
@@ -67,6 +69,7 @@ pub struct Heap {
 pub struct Central {
     space: Space,
     pool: Pool,
+    large_pages: LargePages,
     spans: Spans,
     /// The first unit of every span.
     in_use: MappedVec<u32>,
@@ -84,6 +87,7 @@ impl Heap {
             central: Lock::new(Central {
                 space: Space::new(capacity),
                 pool: Pool::EMPTY,
+                large_pages: LargePages::EMPTY,
                 spans: Spans::EMPTY,
                 in_use: MappedVec::EMPTY,
                 available: [SpanList::EMPTY; _],

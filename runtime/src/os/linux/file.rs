@@ -38,6 +38,13 @@ impl File {
         unsafe { sys!(SYS_pread64, self.0, into.as_mut_ptr(), into.len(), offset) }.ok()
     }
 
+    /// # Safety
+    /// `argument` is what the request expects.
+    pub unsafe fn control<T>(&self, request: u32, argument: &mut T) -> Option<usize> {
+        // SAFETY: as the caller promises.
+        unsafe { sys!(SYS_ioctl, self.0, request, core::ptr::from_mut(argument)) }.ok()
+    }
+
     /// Visits every line, cut to the buffer's length. `None` if the file could not be read.
     pub fn for_each_line(&self, buffer: &mut [u8], mut visit: impl FnMut(&[u8])) -> Option<()> {
         let (mut offset, mut held, mut cut) = (0, 0, false);

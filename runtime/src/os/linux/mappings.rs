@@ -9,6 +9,8 @@ use crate::os::x86_64::USER_SPACE_END;
 
 /// Nothing may be mapped below this.
 const USER_SPACE_START: usize = 0x1_0000;
+/// In a range longer than this, it pays to ask where the next touched page is.
+const WORTH_SKIPPING: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sharing {
@@ -147,7 +149,46 @@ impl<'a> Pages<'a> {
                 run_start = run_end;
             }
             start = run_start;
+            if sharing == Sharing::Private && start + WORTH_SKIPPING < range.end {
+                start = self.next_touched(start..range.end).unwrap_or(start);
+            }
         }
+    }
+
+    /// Where an untouched stretch ends. Linux 6.7 and later can tell without an entry per page.
+    fn next_touched(&self, range: Range<usize>) -> Option<usize> {
+        const PAGEMAP_SCAN: u32 = 0xC060_6610;
+        const PRESENT_OR_SWAPPED: usize = 0x18;
+        #[repr(C)]
+        #[derive(Default)]
+        struct Scan {
+            size: usize,
+            flags: usize,
+            start: usize,
+            end: usize,
+            walk_end: usize,
+            regions: usize,
+            region_count: usize,
+            max_pages: usize,
+            inverted: usize,
+            all_of: usize,
+            any_of: usize,
+            returned: usize,
+        }
+        let mut region = [0usize; 3];
+        let mut scan = Scan {
+            size: size_of::<Scan>(),
+            start: range.start,
+            end: range.end.next_multiple_of(PAGE),
+            regions: region.as_mut_ptr() as usize,
+            region_count: 1,
+            max_pages: 1,
+            any_of: PRESENT_OR_SWAPPED,
+            ..Scan::default()
+        };
+        // SAFETY: `Scan` is the kernel's `pm_scan_arg`, and `region` its `page_region`.
+        let found = unsafe { self.pagemap.as_ref()?.control(PAGEMAP_SCAN, &mut scan) }?;
+        Some(if found == 0 { range.end } else { region[0] })
     }
 
     /// One byte for each page: 1 if it was touched.
@@ -206,17 +247,17 @@ mod tests {
 
     #[test]
     fn only_touched_pages_are_visited() {
-        let start = crate::os::map(64 * PAGE).unwrap().as_ptr() as usize;
-        for page in [3, 4, 40] {
+        let start = crate::os::map(1 << 28).unwrap().as_ptr() as usize;
+        for page in [3, 4, 40_000] {
             // SAFETY: it lies in the new mapping.
             unsafe { ((start + page * PAGE) as *mut u8).write_volatile(1) };
         }
         for sharing in [Sharing::Private, Sharing::Shared] {
             let mut seen = Vec::new();
-            Pages::new(&mut [0; 128]).for_each_touched(start..start + 64 * PAGE, sharing, |run| {
+            Pages::new(&mut [0; 128]).for_each_touched(start..start + (1 << 28), sharing, |run| {
                 seen.push((run.start - start) / PAGE..(run.end - start) / PAGE);
             });
-            assert_eq!(seen, [3..5, 40..41]);
+            assert_eq!(seen, [3..5, 40_000..40_001]);
         }
     }
 }
