@@ -5,15 +5,14 @@ use core::ffi::c_void;
 use core::ptr::null;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use crate::heap::{Cache, Class, Event, Family, GRANULE, HEAP, Misuse, Request};
+use crate::heap::{Cache, Class, Event, Failure, Family, GRANULE, HEAP, Misuse, Request};
 use crate::os::{self, Lock};
 use crate::thread::{self, Thread};
 use crate::trace::{self, Caller};
 use crate::{next, report, sweep};
 
-/// For a signal handler that interrupted its thread's use of its own cache. Only ever taken with
-/// the heap's lock held.
-static SHARED_CACHE: Lock<Cache> = Lock::new(Cache::EMPTY);
+/// For a signal handler that interrupted its thread's use of its own cache. Taken before the heap's lock.
+pub static SHARED_CACHE: Lock<Cache> = Lock::new(Cache::EMPTY);
 
 /// The functions that release a block.
 #[derive(Clone, Copy)]
@@ -85,7 +84,7 @@ fn allocate_slowly(
     trace: trace::TraceId,
     caller: &Caller,
 ) -> *mut c_void {
-    if HEAP.central.held_by_me() {
+    if HEAP.central.held_by_me() || SHARED_CACHE.held_by_me() {
         // SAFETY: `memalign` has no preconditions, and gives `size` bytes or null.
         unsafe {
             // This is a signal or fork handler, and the lock's holder cannot go on before it ends.
@@ -106,18 +105,22 @@ fn allocate_slowly(
         family,
         event,
     };
-    let attempt = || {
-        let central = &mut *HEAP.central.lock();
-        with_own_cache(|cache| match cache {
-            Some(cache) => HEAP.allocate(central, cache, request),
-            None => HEAP.allocate(central, &mut SHARED_CACHE.lock(), request),
-        })
-    };
-    let start = attempt().or_else(|| {
-        sweep::run_for_memory(caller);
-        attempt()
-    });
-    start.map_or_else(out_of_memory, |start| start as *mut c_void)
+    let mut swept = false;
+    loop {
+        let result = with_own_cache(|cache| match cache {
+            Some(cache) => HEAP.allocate(cache, request),
+            None => HEAP.allocate(&mut SHARED_CACHE.lock(), request),
+        });
+        match result {
+            Ok(start) => return start as *mut c_void,
+            Err(Failure::Damaged(address)) => report::damaged_poison(address, caller),
+            Err(Failure::OutOfMemory) if swept => return out_of_memory(),
+            Err(Failure::OutOfMemory) => {
+                sweep::run_for_memory(caller);
+                swept = true;
+            }
+        }
+    }
 }
 
 pub fn out_of_memory() -> *mut c_void {

@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32};
 
+use crate::allocator::SHARED_CACHE;
 use crate::heap::HEAP;
 use crate::os::{self, PAGE, memory};
 use crate::thread::THREADS;
@@ -12,7 +13,7 @@ use crate::{images, next, options, report, signals, sweep, thread, trace};
 static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(core::ptr::null_mut());
 /// A copy of standard error for the statistics, since many programs close it as they exit.
 static SPARE_STDERR: AtomicI32 = AtomicI32::new(-1);
-/// Whether the `fork` in progress took the heap's lock.
+/// Whether the `fork` in progress took the locks.
 static FORK_LOCKED: AtomicBool = AtomicBool::new(false);
 
 /// Makes sweeps possible. Allocation works without it. Only the first call does anything.
@@ -74,17 +75,22 @@ pub fn is_borrowed() -> bool {
     })
 }
 
-/// Every other lock of the heap and the sweep is taken under this one.
+/// Every other lock of the heap and the sweep is taken under these.
 extern "C" fn before_fork() {
-    let central = HEAP.central.lock_unless_mine();
-    FORK_LOCKED.store(central.is_some(), Relaxed);
-    core::mem::forget(central);
+    // A signal handler may fork.
+    if !HEAP.central.held_by_me() && !SHARED_CACHE.held_by_me() {
+        core::mem::forget((SHARED_CACHE.lock(), HEAP.central.lock()));
+        FORK_LOCKED.store(true, Relaxed);
+    }
 }
 
 extern "C" fn after_fork() {
     if FORK_LOCKED.swap(false, Relaxed) {
-        // SAFETY: `before_fork` took the lock on this thread.
-        unsafe { HEAP.central.unlock() };
+        // SAFETY: `before_fork` took the locks on this thread.
+        unsafe {
+            HEAP.central.unlock();
+            SHARED_CACHE.unlock();
+        }
     }
 }
 

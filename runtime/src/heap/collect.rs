@@ -4,9 +4,7 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use weavec_loader::abi::POISON;
-
-use super::record::State;
+use super::record::{Record, State};
 use super::space::Table;
 use super::span::{self, Span, SpanList};
 use super::{Central, Heap, poison};
@@ -47,8 +45,12 @@ impl Marker {
 impl<'a> Collection<'a> {
     pub fn begin(heap: &'a Heap, central: &'a mut Central) -> Self {
         heap.usage.start_sweep();
-        central.in_use.sort_unstable();
         let table = heap.view.table();
+        central.in_use.sort_unstable();
+        let mut previous = None;
+        central
+            .in_use
+            .retain(|unit| previous.replace(unit) != Some(unit) && span_of(table, unit).is_some());
         let collection = Self {
             heap,
             central,
@@ -96,20 +98,21 @@ impl<'a> Collection<'a> {
         self.count_retained();
     }
 
-    /// Recycles what is still condemned, and keeps `keep` free bytes mapped. It gives the first
-    /// address at which poison was overwritten; that block stays in quarantine.
-    pub fn recycle(mut self, keep: usize) -> Option<usize> {
-        let mut damaged = None;
+    /// Recycles what is still condemned, and keeps `keep` free bytes mapped. Poison is verified
+    /// later, when the memory is about to be used and has to be fetched anyway.
+    pub fn recycle(mut self, keep: usize) {
+        // These have not been needed since the last sweep.
+        while self.central.retire_empty_slab(self.table) {}
         for span in self.spans() {
-            let recycled = recycle_slots(span, &mut damaged);
-            self.heap.usage.remove_used(recycled * span.stride);
+            self.heap
+                .usage
+                .remove_used(recycle_slots(span) * span.stride);
         }
         self.count_retained();
-        self.relist();
+        self.relist(keep);
         self.central
             .pool
             .trim(&mut self.central.space, &self.heap.view, keep);
-        damaged
     }
 
     fn spans(&self) -> impl Iterator<Item = &'static Span> {
@@ -129,40 +132,72 @@ impl<'a> Collection<'a> {
         self.heap.usage.set_retained(small, large);
     }
 
-    /// Retires the empty spans, and lists the slabs with free slots so that the lowest is on top.
-    fn relist(&mut self) {
+    /// Lists the slabs that have free slots, with the lowest on top, and retires the empty spans
+    /// beyond `keep` bytes.
+    fn relist(&mut self, keep: usize) {
         let (table, central) = (self.table, &mut *self.central);
+        let is_empty = |span: &Span| span.free_slots() == span.slots.into();
+        let spans = central
+            .in_use
+            .iter()
+            .filter_map(|&unit| span_of(table, unit));
+        let empty_slabs = spans.filter(|span| !span.is_large() && is_empty(span));
+        let mut surplus = empty_slabs
+            .map(Span::len)
+            .sum::<usize>()
+            .saturating_sub(keep);
         central.available.fill(SpanList::EMPTY);
         for index in (0..central.in_use.len()).rev() {
             let Some(span) = span_of(table, central.in_use[index]) else {
                 continue;
             };
-            match span.free_slots() {
-                0 => {}
-                free if free < span.slots.into() => central.offer(span),
-                _ => central.retire(table, span),
+            match span.class {
+                _ if span.free_slots() == 0 => {}
+                None => central.retire(table, span),
+                Some(_) if !is_empty(span) => central.offer(span),
+                Some(class) if surplus == 0 => central.empty[class.index()].push(span),
+                Some(_) => {
+                    surplus = surplus.saturating_sub(span.len());
+                    central.retire(table, span);
+                }
             }
         }
-        central.in_use.retain(|unit| span_of(table, unit).is_some());
     }
 }
 
 impl Central {
+    /// Gives some empty slab's memory to the pool, for any class to use.
+    pub(super) fn retire_empty_slab(&mut self, table: Table) -> bool {
+        let span = self.empty.iter_mut().find_map(SpanList::pop);
+        span.map(|span| self.retire(table, span)).is_some()
+    }
+
     fn retire(&mut self, table: Table, span: &'static Span) {
         let first = span.first_unit.load(Relaxed) as usize;
         let units = first..first + span.units.load(Relaxed) as usize;
-        table.assign(units.clone(), None);
         if span.is_large() {
-            self.space.give_back(units);
+            self.space.give_back(units.clone());
         } else {
+            // SAFETY: slabs are mapped.
+            if let Some(address) =
+                unsafe { poison::first_damaged(table.start_of(span), span.len()) }
+            {
+                // The slab is set aside for good, so that a report can describe it.
+                span.free.iter().for_each(|bits| bits.store(0, Relaxed));
+                self.damaged.get_or_insert(address);
+                return;
+            }
             self.pool.give_back(first, units.len());
         }
+        table.assign(units, None);
         self.spans.give_back(span);
     }
 }
 
+/// `None` if the span that began at this unit has been retired.
 fn span_of(table: Table, unit: u32) -> Option<&'static Span> {
-    table.span_at(table.address_of(unit as usize))
+    let span = table.span_at(table.address_of(unit as usize));
+    span.filter(|span| span.first_unit.load(Relaxed) == unit)
 }
 
 fn condemn(span: &'static Span) {
@@ -177,47 +212,23 @@ fn condemn(span: &'static Span) {
     }
 }
 
-/// Frees a span's condemned slots, a run of neighbours at a time, and counts them.
-fn recycle_slots(span: &'static Span, damaged: &mut Option<usize>) -> usize {
+/// Frees a span's condemned slots, and counts them.
+fn recycle_slots(span: &'static Span) -> usize {
     let mut recycled = 0;
-    for (word, (condemned, free)) in span.condemned.iter().zip(&span.free).enumerate() {
-        let mut rest = condemned.load(Relaxed);
-        if rest == 0 {
-            continue;
+    for ((records, condemned), free) in span
+        .records()
+        .chunks(64)
+        .zip(&span.condemned)
+        .zip(&span.free)
+    {
+        let bits = condemned.load(Relaxed);
+        if bits != 0 {
+            span::runs(bits).for_each(|run| records[run].iter().for_each(Record::set_recycled));
+            condemned.store(0, Relaxed);
+            free.store(free.load(Relaxed) | bits, Relaxed);
+            span.free_cursor.store(0, Relaxed);
+            recycled += bits.count_ones() as usize;
         }
-        condemned.store(0, Relaxed);
-        let mut freed = rest;
-        while rest != 0 {
-            let first = rest.trailing_zeros() as usize;
-            let count = (rest >> first).trailing_ones() as usize;
-            let run = (u64::MAX >> (64 - count)) << first;
-            rest ^= run;
-            let index = word * 64 + first;
-            let (start, len) = (
-                span.first.load(Relaxed) + index * span.stride,
-                count * span.stride,
-            );
-            // SAFETY: slabs are mapped, and for a large block the length is zero.
-            match unsafe { poison::first_damaged(start, len) } {
-                None => span.records()[index..index + count]
-                    .iter()
-                    .for_each(|record| record.set_recycled()),
-                Some(address) => {
-                    // Any later damage stays in place, for the next sweep to report.
-                    if damaged.is_none() {
-                        *damaged = Some(address);
-                        let slot_end = span.stride - (address - start) % span.stride;
-                        // SAFETY: it is the rest of a quarantined slot.
-                        unsafe { poison::fill(address, slot_end, POISON) };
-                    }
-                    span.has_quarantined.store(true, Relaxed);
-                    freed ^= run;
-                }
-            }
-        }
-        free.store(free.load(Relaxed) | freed, Relaxed);
-        span.free_cursor.store(0, Relaxed);
-        recycled += freed.count_ones() as usize;
     }
     recycled
 }

@@ -55,6 +55,13 @@ pub struct Request {
     pub event: Event,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    OutOfMemory,
+    /// Something wrote to free memory at this address. Asking again gives other memory.
+    Damaged(usize),
+}
+
 /// Starts with the view, which assembly reads. Its memory is never given back.
 #[repr(C, align(64))]
 pub struct Heap {
@@ -71,10 +78,13 @@ pub struct Central {
     pool: Pool,
     large_pages: LargePages,
     spans: Spans,
-    /// The first unit of every span.
+    /// The first unit of every span, and until the next sweep of those retired.
     in_use: MappedVec<u32>,
-    /// By class, exactly the slabs that have free slots.
+    /// By class, the slabs that have free slots: those partly in use, and the rest.
     available: [SpanList; Class::COUNT],
+    empty: [SpanList; Class::COUNT],
+    /// Overwritten poison that has yet to be reported. The memory around it is out of use.
+    pub damaged: Option<usize>,
 }
 
 impl Heap {
@@ -91,6 +101,8 @@ impl Heap {
                 spans: Spans::EMPTY,
                 in_use: MappedVec::EMPTY,
                 available: [SpanList::EMPTY; _],
+                empty: [SpanList::EMPTY; _],
+                damaged: None,
             }),
         }
     }
@@ -101,19 +113,18 @@ impl Heap {
     }
 
     /// Allocates a block of any size. `cache` has only ever been used with this heap.
-    pub fn allocate(
-        &self,
-        central: &mut Central,
-        cache: &mut Cache,
-        request: Request,
-    ) -> Option<usize> {
+    pub fn allocate(&self, cache: &mut Cache, request: Request) -> Result<usize, Failure> {
         let Some(class) = Class::of(request.size, request.alignment) else {
-            return self.allocate_large(central, request);
+            return self
+                .allocate_large(&mut self.central.lock(), request)
+                .ok_or(Failure::OutOfMemory);
         };
-        cache.allocate(class, request).or_else(|| {
-            self.refill(central, cache, class)?;
-            cache.allocate(class, request)
-        })
+        loop {
+            if let Some(start) = cache.allocate(class, request) {
+                return Ok(start);
+            }
+            self.refill(cache, class)?;
+        }
     }
 }
 

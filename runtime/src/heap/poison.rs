@@ -4,31 +4,40 @@ use weavec_loader::abi::POISON;
 
 use super::class::GRANULE;
 
-#[cfg(target_arch = "x86_64")]
-type Granule = core::arch::x86_64::__m128i;
-
-/// Up to here a loop is faster than a call to `memset`.
-const INLINE_LIMIT: usize = 256;
+type Granule = [u8; GRANULE];
 
 /// A granule of zeroes and then one of poison: a window on it is a block's last granule.
-static EDGE: [[u8; GRANULE]; 2] = [[0; GRANULE], [POISON; GRANULE]];
+static EDGE: [Granule; 2] = [[0; GRANULE], [POISON; GRANULE]];
 
+/// Fills the granules that a block touches, and gives the offset of the last. Overlapping stores
+/// take the place of a loop, whose length would be mispredicted.
+///
 /// # Safety
-/// The granules that cover `len` bytes from the aligned `start` are writable.
+/// The caller owns the slot at `start`, and `size` fits it.
 #[inline(always)]
-unsafe fn fill_granules(start: usize, len: usize, byte: u8) {
-    // SAFETY: as the caller promises. Volatile stores keep the loop from becoming a call.
-    unsafe {
-        if len > INLINE_LIMIT {
-            return (start as *mut u8).write_bytes(byte, len.next_multiple_of(GRANULE));
+unsafe fn fill_granules(start: usize, size: usize, byte: u8) -> usize {
+    let last = size.saturating_sub(1) / GRANULE * GRANULE;
+    // SAFETY: every offset is at most `last`, and the rest of that granule is redzone.
+    let store =
+        |offset: usize| unsafe { ((start + offset) as *mut Granule).write([byte; GRANULE]) };
+    let from_both_ends = |count: usize| {
+        for offset in (0..count).map(|index| index * GRANULE) {
+            store(offset);
+            store(last - offset);
         }
-        let granule = core::mem::transmute::<[u8; GRANULE], Granule>([byte; GRANULE]);
-        let mut offset = 0;
-        while offset < len {
-            ((start + offset) as *mut Granule).write_volatile(granule);
-            offset += GRANULE;
-        }
+    };
+    if size <= 4 * GRANULE {
+        let middle = last / (2 * GRANULE) * GRANULE;
+        from_both_ends(1);
+        store(middle);
+        store(last - middle);
+    } else if size <= 8 * GRANULE {
+        from_both_ends(4);
+    } else {
+        // SAFETY: as above.
+        unsafe { fill(start, last + GRANULE, byte) };
     }
+    last
 }
 
 /// Zeroes exactly `size` bytes of a poisoned slot.
@@ -37,12 +46,11 @@ unsafe fn fill_granules(start: usize, len: usize, byte: u8) {
 /// The caller owns the slot at `start`, and `size` fits it.
 #[inline(always)]
 pub unsafe fn clear_block(start: usize, size: usize) {
-    let whole = size / GRANULE * GRANULE;
-    // SAFETY: the window lies in `EDGE`, and the last granule at worst in the slot's redzone.
+    // SAFETY: the window lies in `EDGE`, and the last granule in the slot.
     unsafe {
-        let window = EDGE.as_ptr().cast::<u8>().add(GRANULE - size % GRANULE);
-        ((start + whole) as *mut Granule).write(window.cast::<Granule>().read_unaligned());
-        fill_granules(start, whole, 0);
+        let last = fill_granules(start, size, 0);
+        let window = EDGE.as_ptr().cast::<u8>().add(last + GRANULE - size);
+        ((start + last) as *mut Granule).write(window.cast::<Granule>().read());
     }
 }
 
@@ -50,7 +58,7 @@ pub unsafe fn clear_block(start: usize, size: usize) {
 /// The caller owns the slot at `start`, and `size` fits it.
 #[inline(always)]
 pub unsafe fn poison_block(start: usize, size: usize) {
-    // SAFETY: the rest of the last granule is redzone.
+    // SAFETY: as the caller promises.
     unsafe { fill_granules(start, size, POISON) };
 }
 

@@ -63,12 +63,19 @@ impl Pool {
         search_from: [0; _],
     };
 
+    /// The lowest free run of `count` units: its chunk, and its place in that.
+    pub fn find(&mut self, count: usize) -> Option<(usize, usize)> {
+        let found = (self.search_from[count] as usize..self.chunks.len())
+            .find_map(|index| Some((index, self.chunks[index].find_run(count)?)));
+        self.search_from[count] = found.map_or(self.chunks.len(), |found| found.0) as u32;
+        found
+    }
+
     /// The first of `count` poisoned units.
     pub fn take(&mut self, space: &mut Space, view: &View, count: usize) -> Option<usize> {
-        let (index, first) = (self.search_from[count] as usize..self.chunks.len())
-            .find_map(|index| Some((index, self.chunks[index].find_run(count)?)))
+        let (index, first) = self
+            .find(count)
             .or_else(|| Some((self.add_chunk(space, view)?, 0)))?;
-        self.search_from[count] = index as u32;
         let piecemeal = self.chunks.len() <= PIECEMEAL_CHUNKS;
         let chunk = &mut self.chunks[index];
         if piecemeal || chunk.prepare(view, CHUNK_UNITS).is_none() {
@@ -86,7 +93,7 @@ impl Pool {
             - 1;
         let chunk = &mut self.chunks[index];
         chunk.free |= mask(first_unit - chunk.first_unit, count);
-        self.search_from.fill(0);
+        self.search_again_from(index);
     }
 
     /// Unmaps the wholly free chunks that come after the first `keep` free bytes.
@@ -103,7 +110,7 @@ impl Pool {
             kept += chunk.free.count_ones() as usize * UNIT;
             true
         });
-        self.search_from.fill(0);
+        self.search_again_from(0);
     }
 
     fn add_chunk(&mut self, space: &mut Space, view: &View) -> Option<usize> {
@@ -118,9 +125,13 @@ impl Pool {
             mapped: 0,
         };
         self.chunks.insert(index, chunk)?;
+        self.search_again_from(index);
+        Some(index)
+    }
+
+    fn search_again_from(&mut self, index: usize) {
         for from in &mut self.search_from {
             *from = (*from).min(index as u32);
         }
-        Some(index)
     }
 }

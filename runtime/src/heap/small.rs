@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::class::Class;
 use super::record::Record;
 use super::space::View;
-use super::span::Span;
-use super::{Central, Heap, Request, poison};
+use super::span::{self, Span};
+use super::{Central, Failure, Heap, Request, poison};
 
 /// A cache takes about this many bytes of one class at a time.
 const REFILL_BYTES: usize = 32 << 10;
@@ -70,16 +70,30 @@ impl Heap {
         }
     }
 
-    pub(super) fn refill(
-        &self,
-        central: &mut Central,
-        cache: &mut Cache,
-        class: Class,
-    ) -> Option<()> {
-        let span = match central.available[class.index()].top() {
-            Some(span) => span,
-            None => central.new_slab(&self.view, class)?,
+    /// Verifies the slots outside the lock, which also brings them into the processor's cache.
+    pub(super) fn refill(&self, cache: &mut Cache, class: Class) -> Result<(), Failure> {
+        let group = {
+            let central = &mut *self.central.lock();
+            if let Some(address) = central.damaged.take() {
+                return Err(Failure::Damaged(address));
+            }
+            self.take_group(central, class)
+                .ok_or(Failure::OutOfMemory)?
         };
+        for run in span::runs(group.free) {
+            let start = group.start + run.start * group.stride;
+            // SAFETY: slabs are mapped.
+            if let Some(address) = unsafe { poison::first_damaged(start, run.len() * group.stride) }
+            {
+                return Err(Failure::Damaged(address));
+            }
+        }
+        cache.0[class.index()] = group;
+        Ok(())
+    }
+
+    fn take_group(&self, central: &mut Central, class: Class) -> Option<Group> {
+        let span = central.slab_with_room(&self.view, class)?;
         let next_word =
             |from: usize| (from..span.free.len()).find(|&word| span.free[word].load(Relaxed) != 0);
         let word = next_word(span.free_cursor.load(Relaxed).into())?;
@@ -95,15 +109,14 @@ impl Heap {
             None => drop(central.available[class.index()].pop()),
         }
         let first = span.slot(word * 64)?;
-        cache.0[class.index()] = Group {
+        self.usage
+            .add_used((all ^ left).count_ones() as usize * span.stride);
+        Some(Group {
             free: all ^ left,
             start: first.start,
             stride: span.stride,
             records: core::ptr::from_ref(first.record) as usize,
-        };
-        self.usage
-            .add_used((all ^ left).count_ones() as usize * span.stride);
-        Some(())
+        })
     }
 }
 
@@ -115,8 +128,20 @@ impl Central {
         }
     }
 
+    /// The slab on top of the class's available ones.
+    fn slab_with_room(&mut self, view: &View, class: Class) -> Option<&'static Span> {
+        self.available[class.index()].top().or_else(|| {
+            let span = self.empty[class.index()]
+                .pop()
+                .or_else(|| self.new_slab(view, class))?;
+            self.offer(span);
+            Some(span)
+        })
+    }
+
     fn new_slab(&mut self, view: &View, class: Class) -> Option<&'static Span> {
         let units = class.slab_units();
+        while self.pool.find(units).is_none() && self.retire_empty_slab(view.table()) {}
         let span = self.new_span(Some(class))?;
         let Some(first_unit) = self.pool.take(&mut self.space, view, units) else {
             self.spans.give_back(span);
@@ -131,7 +156,6 @@ impl Central {
             .store(view.table().address_of(first_unit) + class.lead(), Relaxed);
         span.extent.store(slots * span.stride, Relaxed);
         self.publish(view, span, first_unit, units);
-        self.offer(span);
         Some(span)
     }
 }

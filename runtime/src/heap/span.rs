@@ -121,6 +121,17 @@ pub fn count(bitmap: &Bitmap) -> usize {
     bitmap.iter().map(ones).sum()
 }
 
+/// The runs of ones in a word of a bitmap.
+#[inline(always)]
+pub fn runs(mut bits: u64) -> impl Iterator<Item = core::ops::Range<usize>> {
+    core::iter::from_fn(move || {
+        let start = core::num::NonZero::new(bits)?.trailing_zeros();
+        let carried = bits.wrapping_add(1 << start);
+        bits &= carried;
+        Some(start as usize..carried.trailing_zeros() as usize)
+    })
+}
+
 /// A stack of spans, linked through `next`.
 #[derive(Clone, Copy)]
 pub struct SpanList(Option<&'static Span>);

@@ -39,12 +39,9 @@ impl Fixture {
         }
     }
 
-    fn try_allocate(&mut self, size: usize, alignment: usize) -> Option<usize> {
-        self.heap.allocate(
-            &mut self.heap.central.lock(),
-            &mut self.cache,
-            request(size, alignment),
-        )
+    fn try_allocate(&mut self, size: usize, alignment: usize) -> Result<usize, Failure> {
+        self.heap
+            .allocate(&mut self.cache, request(size, alignment))
     }
 
     fn allocate(&mut self, size: usize) -> usize {
@@ -63,7 +60,8 @@ impl Fixture {
         roots
             .into_iter()
             .for_each(|word| collection.marker().mark(word));
-        collection.recycle(0)
+        collection.recycle(300_000);
+        central.damaged.take()
     }
 
     fn assert_guarded(&self, start: usize, size: usize) {
@@ -159,8 +157,29 @@ fn misuse_is_named() {
     }
     fixture.release(start).unwrap();
     assert_eq!(fixture.heap.describe(start).unwrap().released, Some(EVENT));
-    bytes(start + 7, 1)[0] = 1;
-    assert_eq!(fixture.sweep([]), Some(start + 7));
+}
+
+#[test]
+fn a_write_to_a_released_block_is_found_before_its_memory_is_used_again() {
+    let write_after_release = |fixture: &mut Fixture| {
+        let start = fixture.allocate(100_000);
+        fixture.release(start).unwrap();
+        bytes(start + 7, 1)[0] = 1;
+        assert_eq!(fixture.sweep([]), None);
+        start + 7
+    };
+    let mut fixture = Fixture::new();
+    let damaged = write_after_release(&mut fixture);
+    assert_eq!(
+        fixture.try_allocate(100_000, GRANULE),
+        Err(Failure::Damaged(damaged))
+    );
+    let damaged = write_after_release(&mut fixture);
+    assert_eq!(fixture.sweep([]), Some(damaged));
+    assert_eq!(
+        fixture.heap.describe(damaged).unwrap().released,
+        Some(EVENT)
+    );
     assert_eq!(fixture.sweep([]), None);
 }
 
@@ -190,6 +209,9 @@ fn resizing_keeps_contents_and_redzones() {
 fn impossible_requests_fail() {
     let mut fixture = Fixture::new();
     for (size, alignment) in [(usize::MAX, 16), (1 << 63, 16), (1 << 32, 16), (1, 1 << 63)] {
-        assert_eq!(fixture.try_allocate(size, alignment), None);
+        assert_eq!(
+            fixture.try_allocate(size, alignment),
+            Err(Failure::OutOfMemory)
+        );
     }
 }

@@ -74,8 +74,8 @@ fn run_if(still_wanted: impl Fn() -> bool, caller: &Caller) {
         return;
     }
     let quiet = Quiet::new();
-    let mut damaged = None;
-    os::with_registers_on_stack(|sp| damaged = sweep(&mut central, sp));
+    os::with_registers_on_stack(|sp| _ = sweep(&mut central, sp));
+    let damaged = central.damaged.take();
     // Pending handlers run next, and may allocate.
     drop(central);
     drop(quiet);
@@ -84,9 +84,9 @@ fn run_if(still_wanted: impl Fn() -> bool, caller: &Caller) {
     }
 }
 
-/// Gives an address at which poison was overwritten.
+/// `None` if the runtime has yet to start.
 #[inline(never)]
-fn sweep(central: &mut Central, sp: usize) -> Option<usize> {
+fn sweep(central: &mut Central, sp: usize) -> Option<()> {
     thread::current()?;
     let signal = signals::sweep_signal()?;
     let Workspace { roots, buffers } = &mut *WORKSPACE.lock();
@@ -105,9 +105,8 @@ fn sweep(central: &mut Central, sp: usize) -> Option<usize> {
             )?;
             threads.stayed_stopped().then_some(bytes)
         });
-    let mut damaged = None;
     if root_bytes.is_some() {
-        damaged = collection.recycle(pacing::reserve(
+        collection.recycle(pacing::reserve(
             HEAP.usage.live(),
             options::get().quarantine,
         ));
@@ -121,7 +120,7 @@ fn sweep(central: &mut Central, sp: usize) -> Option<usize> {
              being reused (is signal {signal} blocked?)"
         ));
     }
-    damaged
+    Some(())
 }
 
 /// The lines that `WEAVEC_RT_STATS=1` prints.
