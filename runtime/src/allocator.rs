@@ -6,6 +6,7 @@ use core::ptr::null;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use crate::heap::{Cache, Class, Event, Failure, Family, GRANULE, HEAP, Misuse, Request};
+use crate::module::Module;
 use crate::os::{self, Lock};
 use crate::thread::{self, Thread};
 use crate::trace::{self, Caller};
@@ -173,8 +174,11 @@ fn count_released(bytes: usize, caller: &Caller) {
 }
 
 /// `realloc` of a block that is not null, to a size that is not zero.
+///
+/// # Safety
+/// As for `realloc`.
 #[inline(always)]
-pub fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_void {
+pub unsafe fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_void {
     const REALLOC: Releaser = Releaser {
         family: Family::Malloc,
         name: "realloc",
@@ -210,7 +214,10 @@ pub fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_vo
 }
 
 /// As requested, so that a program that trusts it stays out of the redzone.
-pub fn usable_size(block: *mut c_void) -> usize {
+///
+/// # Safety
+/// As for `malloc_usable_size`.
+pub unsafe fn usable_size(block: *mut c_void) -> usize {
     let address = block as usize;
     if !HEAP.contains(address) && may_be_foreign_block(block) {
         // SAFETY: the next allocator's own checks apply.
@@ -222,17 +229,26 @@ pub fn usable_size(block: *mut c_void) -> usize {
 /// Whether another allocator may have made a block, as libc's does for `RTLD_DEEPBIND`.
 #[cold]
 fn may_be_foreign_block(block: *mut c_void) -> bool {
-    unsafe extern "C" {
-        safe fn __libc_mallinfo() -> libc::mallinfo;
-    }
-    static LIBC_HAS_ALLOCATED: core::sync::atomic::AtomicBool =
-        core::sync::atomic::AtomicBool::new(false);
-    if !LIBC_HAS_ALLOCATED.load(SeqCst) {
-        let libc = __libc_mallinfo();
-        LIBC_HAS_ALLOCATED.fetch_or(libc.arena != 0 || libc.hblks != 0, SeqCst);
-    }
-    (LIBC_HAS_ALLOCATED.load(SeqCst) || next::allocator_is_replaced())
+    (os::libc_has_allocated() || next::allocator_is_replaced())
         && !thread::stack().contains(&(block as usize))
+}
+
+/// Whether `malloc` or `free` may have been standing in for `new` or `delete`. An image linked
+/// with its own C++ library calls them, and rightly trades objects with images that use ours.
+#[cold]
+fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, caller: &Caller) -> bool {
+    let image_at = |pc: usize| Module::at(pc).map(Module::bias);
+    let calling_image = |trace: trace::TraceId| image_at(*trace.frames().get(1)?);
+    HEAP.describe(block as usize).is_some_and(|block| {
+        let allocating = calling_image(block.allocated.trace);
+        let releasing = calling_image(trace::capture(caller));
+        let using_malloc = match (block.family, releaser.family) {
+            (Family::Malloc, _) => allocating,
+            (_, Family::Malloc) => releasing,
+            _ => return false,
+        };
+        allocating != releasing && using_malloc != image_at(os::libc_free_address())
+    })
 }
 
 /// Reports each misuse that stops `attempt`. Where a report returns and the block is live, it
@@ -251,7 +267,11 @@ fn despite_misuse(
             result @ (Ok(_) | Err(Misuse::Foreign)) => return result,
             Err(misuse) => misuse,
         };
-        report_misuse(misuse, block, releaser, caller);
+        if !matches!(misuse, Misuse::AllocatedBy(_))
+            || !may_use_private_operators(block, releaser, caller)
+        {
+            report_misuse(misuse, block, releaser, caller);
+        }
         match misuse {
             Misuse::AllocatedBy(allocated_by) => family = allocated_by,
             // SAFETY: the byte is in a live block's redzone.

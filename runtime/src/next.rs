@@ -25,7 +25,7 @@ impl Symbol {
     }
 
     /// Looks it up as `dlsym` would with this handle.
-    pub fn resolve_in(&self, handle: *mut c_void) -> Option<usize> {
+    pub(crate) fn resolve_in(&self, handle: *mut c_void) -> Option<usize> {
         let name = self.name.as_ptr().cast();
         // SAFETY: the name and the version are C strings.
         let address = unsafe {
@@ -93,6 +93,7 @@ next_definitions! {
     fn dlclose(handle: *mut c_void) -> c_int;
     fn mprotect(start: *mut c_void, len: usize, protection: c_int) -> c_int;
     fn pthread_create(id: *mut pthread_t, attributes: *const pthread_attr_t, routine: crate::thread::Routine, argument: *mut c_void) -> c_int;
+    fn __register_atfork(prepare: usize, parent: usize, child: usize, image: usize) -> c_int;
     fn pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int;
     fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
     fn signal(number: c_int, handler: sighandler_t) -> sighandler_t;
@@ -101,8 +102,5 @@ next_definitions! {
 
 /// Whether `free` goes on to an allocator other than libc's.
 pub fn allocator_is_replaced() -> bool {
-    unsafe extern "C" {
-        fn __libc_free(block: *mut c_void);
-    }
-    symbols::free.address() != __libc_free as *const () as usize
+    symbols::free.address() != crate::os::libc_free_address()
 }

@@ -9,6 +9,7 @@ use crate::os::{self, PAGE, memory};
 use crate::thread::THREADS;
 use crate::{images, next, options, report, signals, sweep, thread, trace};
 
+static STARTED: AtomicBool = AtomicBool::new(false);
 /// The id of the process that this memory belongs to, in a page that `fork` clears.
 static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(core::ptr::null_mut());
 /// A copy of standard error for the statistics, since many programs close it as they exit.
@@ -16,9 +17,12 @@ static SPARE_STDERR: AtomicI32 = AtomicI32::new(-1);
 /// Whether the `fork` in progress took the locks.
 static FORK_LOCKED: AtomicBool = AtomicBool::new(false);
 
+pub fn has_started() -> bool {
+    STARTED.load(Relaxed)
+}
+
 /// Makes sweeps possible. Allocation works without it. Only the first call does anything.
 pub fn start() {
-    static STARTED: AtomicBool = AtomicBool::new(false);
     if STARTED.swap(true, AcqRel) {
         return;
     }
@@ -79,17 +83,23 @@ pub fn is_borrowed() -> bool {
 extern "C" fn before_fork() {
     // A signal handler may fork.
     if !HEAP.central.held_by_me() && !SHARED_CACHE.held_by_me() {
+        os::lock_streams();
         core::mem::forget((SHARED_CACHE.lock(), HEAP.central.lock()));
         FORK_LOCKED.store(true, Relaxed);
     }
 }
 
 extern "C" fn after_fork() {
+    unlock_after_fork(false);
+}
+
+fn unlock_after_fork(in_child: bool) {
     if FORK_LOCKED.swap(false, Relaxed) {
         // SAFETY: `before_fork` took the locks on this thread.
         unsafe {
             HEAP.central.unlock();
             SHARED_CACHE.unlock();
+            os::unlock_streams(in_child);
         }
     }
 }
@@ -99,5 +109,5 @@ extern "C" fn after_fork_in_child() {
     if let Some(mut registry) = THREADS.lock_unless_mine() {
         registry.forget_others();
     }
-    after_fork();
+    unlock_after_fork(true);
 }

@@ -5,40 +5,46 @@ use core::ffi::c_int;
 
 use super::x86_64::{CONDITION_VERSION, parked_call};
 use crate::next::Symbol;
-use crate::thread;
+use crate::{process, thread};
 
 macro_rules! blocking_calls {
-    ($($name:ident $(@ $version:ident)?),* $(,)?) => {
+    ($($enter:ident { $($name:ident $(@ $version:ident)?,)* })*) => {
         #[expect(non_upper_case_globals, reason = "named after their functions")]
         mod symbols {
             use super::*;
-            $(pub static $name: Symbol = Symbol::new(concat!(stringify!($name), "\0"), blocking_calls!(@version $($version)?));)*
+            $($(pub static $name: Symbol = Symbol::new(concat!(stringify!($name), "\0"), blocking_calls!(@version $($version)?));)*)*
         }
-        static ALL: &[&Symbol] = &[$(&symbols::$name),*];
-        $(parked_call!($name, symbols::$name);)*
+        static ALL: &[&Symbol] = &[$($(&symbols::$name,)*)*];
+        $($(parked_call!($name, symbols::$name, $enter);)*)*
     };
     (@version) => { None };
     (@version $version:ident) => { $version };
 }
 
 blocking_calls! {
-    // Transfers, which come up short, or fail on a socket with a timeout.
-    read, __read_chk, readv, preadv2, preadv64v2, write, writev, pwritev2, pwritev64v2,
-    recv, __recv_chk, recvfrom, __recvfrom_chk, recvmsg, recvmmsg,
-    send, sendto, sendmsg, sendmmsg, accept, accept4, connect,
-    sendfile, sendfile64, splice, tee, vmsplice, copy_file_range, getrandom,
-    // Waiting for descriptors.
-    poll, __poll_chk, ppoll, __ppoll_chk, select, pselect,
-    epoll_wait, epoll_pwait, epoll_pwait2, aio_suspend, aio_suspend64,
-    // Waiting for time or signals.
-    sleep, usleep, nanosleep, clock_nanosleep, thrd_sleep,
-    pause, sigsuspend, sigwait, sigwaitinfo, sigtimedwait,
-    // Waiting for other threads and processes.
-    sem_wait, sem_timedwait, sem_clockwait, semop, semtimedop, msgrcv, msgsnd,
-    pthread_cond_wait @ CONDITION_VERSION, pthread_cond_timedwait @ CONDITION_VERSION,
-    pthread_cond_clockwait,
-    // Any of the above, and futexes.
-    syscall,
+    enter {
+        // Transfers, which come up short, or fail on a socket with a timeout.
+        read, __read_chk, readv, preadv2, preadv64v2, write, writev, pwritev2, pwritev64v2,
+        recv, __recv_chk, recvfrom, __recvfrom_chk, recvmsg, recvmmsg,
+        send, sendto, sendmsg, sendmmsg, accept, accept4, connect,
+        sendfile, sendfile64, splice, tee, vmsplice, copy_file_range, getrandom, tcdrain,
+        // Waiting for descriptors.
+        poll, __poll_chk, ppoll, __ppoll_chk, select, pselect,
+        epoll_wait, epoll_pwait, epoll_pwait2, aio_suspend, aio_suspend64,
+        // Waiting for time or signals.
+        sleep, usleep, nanosleep, clock_nanosleep, thrd_sleep,
+        pause, sigsuspend, sigwait, sigwaitinfo, sigtimedwait,
+        // Waiting for other threads and processes.
+        sem_wait, sem_timedwait, sem_clockwait, semop, semtimedop, msgrcv, msgsnd,
+        pthread_cond_wait @ CONDITION_VERSION, pthread_cond_timedwait @ CONDITION_VERSION,
+        pthread_cond_clockwait,
+        // Any of the above, and futexes.
+        syscall,
+    }
+    // A sweep signal that was pending would kill the new program.
+    enter_exec {
+        execve, execveat, fexecve, execv, execvp, execvpe,
+    }
 }
 
 pub fn resolve() {
@@ -48,10 +54,19 @@ pub fn resolve() {
 }
 
 /// Gives the function to call.
-pub(super) extern "C" fn enter(symbol: &Symbol, sp: usize) -> usize {
+extern "C" fn enter(symbol: &Symbol, sp: usize) -> usize {
     let function = symbol.address();
     thread::park(sp);
     function
+}
+
+/// A child of `vfork` would leave its parent's thread parked.
+extern "C" fn enter_exec(symbol: &Symbol, sp: usize) -> usize {
+    if process::is_borrowed() {
+        symbol.address()
+    } else {
+        enter(symbol, sp)
+    }
 }
 
 pub(super) extern "C" fn leave() {

@@ -53,7 +53,7 @@ extern "C" fn free_aligned_sized(block: *mut c_void, _alignment: usize, _size: u
 
 /// libc's `reallocarray` calls this one.
 #[unsafe(no_mangle)]
-extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
     let caller = &Caller::here();
     if block.is_null() {
         allocate(size, GRANULE, Family::Malloc, caller)
@@ -61,7 +61,8 @@ extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
         allocator::release(block, &FREE, caller);
         null_mut()
     } else {
-        allocator::reallocate(block, size, caller)
+        // SAFETY: the program's own call.
+        unsafe { allocator::reallocate(block, size, caller) }
     }
 }
 
@@ -117,8 +118,9 @@ extern "C" fn pvalloc(size: usize) -> *mut c_void {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    allocator::usable_size(block)
+unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+    // SAFETY: the program's own call.
+    unsafe { allocator::usable_size(block) }
 }
 
 /// A block may be released with its pages still protected, and must then be poisoned.

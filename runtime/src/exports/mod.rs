@@ -19,6 +19,9 @@ static DESTRUCTOR: extern "C" fn() = finish;
 
 /// Other libraries' constructors run first, and an export that needs to may call this early.
 extern "C" fn start() {
+    if crate::process::has_started() {
+        return;
+    }
     blocking::resolve();
     cxx::resolve();
     thread::MAKECONTEXT.address();

@@ -1,4 +1,4 @@
-//! Where threads and contexts begin.
+//! Where threads, contexts and children begin.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
@@ -23,9 +23,7 @@ unsafe extern "C" fn pthread_create(
     routine: Routine,
     argument: *mut c_void,
 ) -> c_int {
-    if signals::sweep_signal().is_none() {
-        super::start();
-    }
+    super::start();
     let sweep_signal_blocked = os::local().sweep_signal_blocked.get();
     let Some(thread) = thread::announce(Launch {
         routine,
@@ -42,6 +40,20 @@ unsafe extern "C" fn pthread_create(
         thread.withdraw();
     }
     error
+}
+
+/// Behind `pthread_atfork`. The runtime's handlers must be registered first, so that it locks the
+/// heap only after the others have taken their locks.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __register_atfork(
+    prepare: usize,
+    parent: usize,
+    child: usize,
+    image: usize,
+) -> c_int {
+    super::start();
+    // SAFETY: the program's own call.
+    unsafe { next::__register_atfork(prepare, parent, child, image) }
 }
 
 /// Ends in a tail call, so the program's routine is the outermost frame as usual.

@@ -8,18 +8,20 @@ use super::{blocking, thread};
 /// libc also has condition variables of an older layout, which some `dlsym`s prefer.
 pub const CONDITION_VERSION: Option<&CStr> = Some(c"GLIBC_2.3.2");
 
-/// Exports `$name`, which calls `$symbol` with the thread parked.
+/// Exports `$name`, which calls `$symbol` between `$enter` and `blocking::leave`.
 macro_rules! parked_call {
-    ($name:ident, $symbol:path) => {
+    ($name:ident, $symbol:path, $enter:path) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
                 "lea r11, [rip + {symbol}]",
+                "lea r10, [rip + {enter}]",
                 "jmp {call_parked}",
                 ".cfi_endproc",
                 symbol = sym $symbol,
+                enter = sym $enter,
                 call_parked = sym super::x86_64::call_parked,
             )
         }
@@ -27,8 +29,8 @@ macro_rules! parked_call {
 }
 pub(super) use parked_call;
 
-/// Calls the `Symbol` in `r11` with up to seven integer arguments, leaving the caller's registers
-/// on the stack for a sweep to find.
+/// Has `r10` turn the `Symbol` in `r11` into a function, and calls that with up to seven integer
+/// arguments. The caller's registers stay on the stack for a sweep to find.
 #[unsafe(naked)]
 pub unsafe extern "C" fn call_parked() {
     naked_asm!(
@@ -48,7 +50,7 @@ pub unsafe extern "C" fn call_parked() {
         "mov [rsp], rax",
         "mov rdi, r11",
         "mov rsi, rsp",
-        "call {enter}",
+        "call r10",
         "mov r9, [rsp + 264]",
         "mov r8, [rsp + 272]",
         "mov rcx, [rsp + 280]",
@@ -64,7 +66,6 @@ pub unsafe extern "C" fn call_parked() {
         "ret",
         ".cfi_endproc",
         personality = sym blocking::personality,
-        enter = sym blocking::enter,
         leave = sym blocking::leave,
     )
 }

@@ -179,9 +179,8 @@ impl Central {
             self.space.give_back(units.clone());
         } else {
             // SAFETY: slabs are mapped.
-            if let Some(address) =
-                unsafe { poison::first_damaged(table.start_of(span), span.len()) }
-            {
+            let damaged = unsafe { poison::first_damaged(table.start_of(span), span.len()) };
+            if let Some(address) = damaged {
                 // The slab is set aside for good, so that a report can describe it.
                 span.free.iter().for_each(|bits| bits.store(0, Relaxed));
                 self.damaged.get_or_insert(address);

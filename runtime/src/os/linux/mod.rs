@@ -8,6 +8,7 @@ macro_rules! sys {
 }
 
 mod file;
+mod glibc;
 pub mod mappings;
 pub mod memory;
 pub mod signal;
@@ -19,6 +20,7 @@ use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
 pub use file::File;
+pub use glibc::*;
 pub use signal::die_by;
 
 unsafe extern "C" {
