@@ -30,20 +30,32 @@ fn event(caller: &Caller) -> Event {
     }
 }
 
-/// Lends the calling thread's cache, unless a frame further out has it.
-#[inline(always)]
-fn with_own_cache<T>(body: impl FnOnce(Option<&mut Cache>) -> T) -> T {
-    let idle = &os::local().idle_thread;
-    // SAFETY: records are never unmapped.
-    let Some(thread): Option<&Thread> = (unsafe { idle.replace(null()).as_ref() }) else {
-        return body(None);
-    };
-    compiler_fence(SeqCst);
-    // SAFETY: the cache is ours until the record is put back.
-    let result = body(Some(unsafe { &mut *thread.cache.get() }));
-    compiler_fence(SeqCst);
-    idle.set(thread);
-    result
+/// The calling thread's cache, on loan.
+struct OwnCache(&'static Thread);
+
+impl OwnCache {
+    /// `None` if the thread has no record yet, or a frame further out has the cache.
+    #[inline(always)]
+    fn borrow() -> Option<Self> {
+        // SAFETY: records are never unmapped.
+        let thread = unsafe { os::local().idle_thread.replace(null()).as_ref() }?;
+        compiler_fence(SeqCst);
+        Some(Self(thread))
+    }
+
+    #[inline(always)]
+    fn get(&mut self) -> &mut Cache {
+        // SAFETY: there is one loan at a time.
+        unsafe { &mut *self.0.cache.get() }
+    }
+}
+
+impl Drop for OwnCache {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        os::local().idle_thread.set(self.0);
+    }
 }
 
 /// Zeroed memory, or null with `errno` set. `alignment` is a power of two.
@@ -69,11 +81,13 @@ fn allocate_for(request: Request, caller: &Caller) -> *mut c_void {
         family,
         event,
     } = request;
-    let class = Class::of(size, alignment);
-    match class.and_then(|class| with_own_cache(|cache| cache?.allocate(class, request))) {
-        Some(start) => start as *mut c_void,
-        None => allocate_slowly(size, alignment, family, event.trace, caller),
+    if let Some(class) = Class::of(size, alignment)
+        && let Some(mut cache) = OwnCache::borrow()
+        && let Some(start) = cache.get().allocate(class, request)
+    {
+        return start as *mut c_void;
     }
+    allocate_slowly(size, alignment, family, event.trace, caller)
 }
 
 #[cold]
@@ -108,10 +122,10 @@ fn allocate_slowly(
     };
     let mut swept = false;
     loop {
-        let result = with_own_cache(|cache| match cache {
-            Some(cache) => HEAP.allocate(cache, request),
+        let result = match OwnCache::borrow() {
+            Some(mut cache) => HEAP.allocate(cache.get(), request),
             None => HEAP.allocate(&mut SHARED_CACHE.lock(), request),
-        });
+        };
         match result {
             Ok(start) => return start as *mut c_void,
             Err(Failure::Damaged(address)) => report::damaged_poison(address, caller),

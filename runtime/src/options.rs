@@ -21,7 +21,7 @@ pub struct Options {
 }
 
 static DEFAULTS: Options = Options {
-    quarantine: 4 << 20,
+    quarantine: 8 << 20,
     stats: false,
     stack_depth: None,
     sweep_signal: os::signal::DEFAULT_SWEEP_SIGNAL,

@@ -92,18 +92,25 @@ pub unsafe fn edges_intact(start: usize, size: usize) -> bool {
 /// The first byte of a range that is not poison.
 ///
 /// # Safety
-/// The range is readable.
-#[inline]
+/// The range is readable, and `len` is a multiple of a granule and not zero.
+#[inline(always)]
 pub unsafe fn first_damaged(start: usize, len: usize) -> Option<usize> {
-    // SAFETY: as the caller promises.
-    let bytes = unsafe { core::slice::from_raw_parts(start as *const u8, len) };
-    // Without an early exit, this loop is vectorised.
-    if bytes
-        .iter()
-        .fold(0, |damage, byte| damage | (byte ^ POISON))
-        == 0
-    {
+    let mut found = [0; GRANULE];
+    let mut add = |offset: usize| {
+        // SAFETY: as the caller promises.
+        let granule = unsafe { ((start + offset) as *const Granule).read() };
+        found = core::array::from_fn(|index| found[index] | (granule[index] ^ POISON));
+    };
+    let mut offset = 0;
+    while offset + 4 * GRANULE < len {
+        (0..4).for_each(|index| add(offset + index * GRANULE));
+        offset += 4 * GRANULE;
+    }
+    (0..3).for_each(|index| add((offset + index * GRANULE).min(len - GRANULE)));
+    add(len - GRANULE);
+    if found == [0; GRANULE] {
         return None;
     }
-    Some(start + bytes.iter().position(|&byte| byte != POISON)?)
+    // SAFETY: as the caller promises.
+    (start..start + len).find(|&address| unsafe { (address as *const u8).read() } != POISON)
 }

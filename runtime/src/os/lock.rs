@@ -2,8 +2,8 @@
 
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, compiler_fence};
 
 const CONTENDED: u32 = 1;
 const SPINS: u32 = 100;
@@ -39,7 +39,11 @@ impl<T> Lock<T> {
 
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
-        if !self.take(token()) {
+        // With one thread only its signal handlers look on, and they need no atomic instruction.
+        if super::single_threaded() {
+            self.state.store(token(), Relaxed);
+            compiler_fence(SeqCst);
+        } else if !self.take(token()) {
             self.wait();
         }
         Guard(self)
@@ -59,7 +63,9 @@ impl<T> Lock<T> {
     /// The calling thread holds the lock, and its guard is gone.
     #[inline]
     pub unsafe fn unlock(&self) {
-        if self.state.swap(0, Release) & CONTENDED != 0 {
+        if super::single_threaded() {
+            self.state.store(0, Release);
+        } else if self.state.swap(0, Release) & CONTENDED != 0 {
             super::wake(&self.state, 1);
         }
     }
