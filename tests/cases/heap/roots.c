@@ -2,15 +2,16 @@
 //@ build: gcc -O2 stripped
 //@ peak-mib: 256
 //@ bug use_global use_interior use_heap use_large_block use_small use_large: heap-use-after-free READ
-//@ bug use_thread_stack use_thread_specific use_thread_local: heap-use-after-free READ
+//@ bug use_thread_stack use_thread_specific use_thread_local use_signal_stack: heap-use-after-free READ
 //@ bug use_shm use_file use_shared use_private use_read_only use_coroutine: heap-use-after-free READ
 //@ bug free_global free_interior free_heap free_large_block free_small free_large: double-free
-//@ bug free_thread_stack free_thread_specific free_thread_local: double-free
+//@ bug free_thread_stack free_thread_specific free_thread_local free_signal_stack: double-free
 //@ bug free_shm free_file free_shared free_private free_read_only free_coroutine: double-free
 //@ ok: no_pointer pointer_dropped
 #include "roots.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -75,6 +76,10 @@ ROOT(shared, keep_shared, fetch_slot)
 ROOT(private, keep_private, fetch_slot)
 ROOT(read_only, keep_read_only, fetch_slot)
 
+static void *map_stack(void) {
+    return mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 static ucontext_t caller, callee;
 
 static void hold_in_coroutine(void) {
@@ -86,8 +91,7 @@ static void hold_in_coroutine(void) {
 
 static void keep_in_coroutine(void) {
     getcontext(&callee);
-    callee.uc_stack.ss_sp =
-        mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    callee.uc_stack.ss_sp = map_stack();
     callee.uc_stack.ss_size = MIB;
     callee.uc_link = &caller;
     makecontext(&callee, hold_in_coroutine, 0);
@@ -129,6 +133,21 @@ static void *hold_as_local(void *unused) {
     return (void)unused, own;
 }
 THREAD_ROOT(thread_local, hold_as_local)
+
+static void hold_in_handler(int number) {
+    char *volatile local = victim();
+    wait_until_wanted();
+    global = local + number - SIGUSR1;
+}
+
+static void *hold_on_signal_stack(void *unused) {
+    sigaltstack(&(stack_t){.ss_sp = map_stack(), .ss_size = MIB}, NULL);
+    struct sigaction action = {.sa_handler = hold_in_handler, .sa_flags = SA_ONSTACK};
+    sigaction(SIGUSR1, &action, NULL);
+    raise(SIGUSR1);
+    return (void)unused, global;
+}
+THREAD_ROOT(signal_stack, hold_on_signal_stack)
 
 // The control: without a pointer the address does come back, so the scenarios above can fail.
 SCENARIO(no_pointer) {

@@ -2,13 +2,14 @@
 //@ build: gcc -O2 stripped
 //@ build: gcc -O2 -D_FORTIFY_SOURCE=3 -D_FILE_OFFSET_BITS=64
 //@ ok: sleep usleep nanosleep clock_nanosleep thrd_sleep poll ppoll select pselect epoll_wait epoll_pwait
-//@ ok: sem_timedwait sigtimedwait recv_with_timeout read_with_timeout pause sigsuspend
+//@ ok: sem_timedwait sigtimedwait recv_with_timeout read_with_timeout raw_sleep pause sigsuspend
 //@ ok: pipe_write pipe_writev pipe_fwrite socket_send recv_waitall own_signal_interrupts
 #include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <threads.h>
 #include <time.h>
@@ -61,6 +62,7 @@ TIMES_OUT(usleep, usleep(WAIT_MS * 1000) == 0)
 TIMES_OUT(nanosleep, nanosleep(&wait_time, NULL) == 0)
 TIMES_OUT(clock_nanosleep, clock_nanosleep(CLOCK_MONOTONIC, 0, &wait_time, NULL) == 0)
 TIMES_OUT(thrd_sleep, thrd_sleep(&wait_time, NULL) == 0)
+TIMES_OUT(raw_sleep, syscall(SYS_nanosleep, &wait_time, NULL) == 0)
 TIMES_OUT(poll, poll(ignored, opaque(1), WAIT_MS) == 0)
 TIMES_OUT(ppoll, ppoll(ignored, opaque(1), &wait_time, &no_signals) == 0)
 TIMES_OUT(select, select(0, NULL, NULL, NULL, &(struct timeval){0, WAIT_MS * 1000}) == 0)

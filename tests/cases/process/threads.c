@@ -4,11 +4,15 @@
 //@ bug smallest_thread_stack small_signal_stack: heap-buffer-overflow READ "allocated by"
 //@ ok: threads_come_and_go all_sweep_at_once main_thread_exits_first timer_helper_thread
 //@ ok: every_signal_blocked sweep_signal_taken waiting_for_any_signal handler_allocates
+//@ ok: kernel_worker_thread
+//@   needs: io_uring
 //@ ok: another_sweep_signal
 //@   env: WEAVEC_RT_SWEEP_SIGNAL=40
 #include <limits.h>
+#include <linux/io_uring.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "sweep.h"
@@ -132,6 +136,13 @@ SCENARIO(timer_helper_thread) {
     timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1000}, NULL);
     await_flag(&is_ready);
     await_sweeps(2);
+}
+
+// The kernel's polling thread is listed with the others, and never takes a signal.
+SCENARIO(kernel_worker_thread) {
+    struct io_uring_params parameters = {.flags = IORING_SETUP_SQPOLL};
+    CHECK(syscall(SYS_io_uring_setup, 4, &parameters) >= 0);
+    await_sweeps(3);
 }
 
 static void *spin(void *unused) {

@@ -11,6 +11,12 @@
 //@   needs: avx512f
 //@ bug free_avx512: double-free
 //@   needs: avx512f
+//@ bug use_unstoppable: heap-use-after-free READ
+//@   peak-mib: 2048
+//@   notes: WeaveC
+//@ bug free_unstoppable: double-free
+//@   peak-mib: 2048
+//@   notes: WeaveC
 #include "roots.h"
 #include "x86_64.h"
 
@@ -32,3 +38,10 @@ HELD_IN(avx512, "vmovq xmm0, rsi; vinserti32x4 zmm29, zmm29, xmm0, 3; vpxor xmm0
         "pause", "vextracti32x4 xmm0, zmm29, 3; vmovq rax, xmm0")
 HELD_IN(saved_while_blocked, "push r15; push rbx; push rbx; mov r15, rsi; mov rbx, rdx",
         "mov edi, 20000; call usleep@PLT; mov rdx, rbx", "mov rax, r15; pop rbx; pop rbx; pop r15")
+
+// This thread blocks every signal by a bare system call, so no sweep can see its registers.
+HELD_IN(unstoppable,
+        "mov r8, rsi; mov r9, rdi; push rdx; push -1\n"
+        "mov eax, 14; xor edi, edi; mov rsi, rsp; xor edx, edx; mov r10d, 8; syscall\n"
+        "pop rax; pop rdx; mov rdi, r9",
+        "pause", "mov rax, r8")

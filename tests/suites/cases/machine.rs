@@ -1,15 +1,16 @@
 //! What a scenario may need of the machine.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
 
 use anyhow::Result;
 
-/// A need is `root`, or a CPU feature as `/proc/cpuinfo` spells it.
+/// A need is `root`, `io_uring`, or a CPU feature as `/proc/cpuinfo` spells it.
 pub fn first_unmet(needs: &[String]) -> Result<Option<&str>> {
     for need in needs {
         let is_met = match need.as_str() {
             "root" => fs::metadata("/proc/self")?.uid() == 0,
+            "io_uring" => has_io_uring(),
             feature => fs::read_to_string("/proc/cpuinfo")?
                 .split_whitespace()
                 .any(|word| word == feature),
@@ -19,4 +20,11 @@ pub fn first_unmet(needs: &[String]) -> Result<Option<&str>> {
         }
     }
     Ok(None)
+}
+
+/// Kernels may lack it, and containers often forbid it.
+fn has_io_uring() -> bool {
+    // SAFETY: with a null pointer the call can only fail, and how it does is the answer.
+    unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, 0) };
+    io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
 }

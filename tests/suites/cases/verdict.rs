@@ -55,7 +55,11 @@ pub fn is_stopped(
     let guarded = run(&programs.guarded, scenario, "bug")?;
     let kind = &report.kind;
     let stderr = guarded.stderr_text();
-    let headline = stderr.lines().next().and_then(without_pid).unwrap_or("");
+    let has_notes = !scenario.settings.notes.is_empty();
+    let headline = stderr
+        .lines()
+        .find(|line| !has_notes || line.contains("ERROR"));
+    let headline = headline.and_then(without_pid).unwrap_or("");
     ensure!(
         headline.starts_with(&format!("ERROR: WeaveC: {kind} on address 0x")),
         "expected a report of {kind}\n{guarded}"
