@@ -1,1 +1,127 @@
-//! Instruction sets.
+//! Instruction sets: decoding, describing, re-encoding, and emitting checks.
+//!
+//! The rewriter sees instructions only as the [`Instruction`] model, and asks for code only
+//! through [`Architecture`] and [`Assembler`]. Nothing here knows a file format.
+
+mod address;
+pub mod buffer;
+mod instruction;
+mod register;
+mod request;
+pub mod x86_64;
+
+pub use address::Address;
+pub use instruction::{Access, AccessForm, Condition, Flow, Instruction, Operand, Operation, Role};
+pub use register::{Register, RegisterSet};
+pub use request::{Check, Dispatch, DispatchGuard, Routine, Shape, TableFormat, translation};
+
+use buffer::{Assembled, Buffer, Label, OutOfRange, Target};
+
+/// The bytes of a program, by address.
+pub trait Memory: Sync {
+    /// From `address` to the end of its segment; empty where the file holds nothing.
+    fn bytes_from(&self, address: Address) -> &[u8];
+}
+
+pub trait Decode {
+    /// `None` for bytes that are no instruction.
+    fn decode(&mut self, address: Address) -> Option<Instruction>;
+
+    /// Recognises a jump through a table. `trace` ends with an indirect jump, and is the only
+    /// known way to reach it.
+    fn find_dispatch(&mut self, trace: &[Instruction]) -> Option<Dispatch>;
+}
+
+/// Writes the guarded copy of one function. Every method leaves the program's state as the
+/// original instructions would, apart from the registers and flags that it is told are `dead`.
+pub trait Assembler {
+    fn buffer(&mut self) -> &mut Buffer;
+
+    /// Any instruction with no direct target.
+    fn copy(&mut self, instruction: &Instruction);
+
+    /// A direct jump, branch or call, sent to `target`.
+    fn redirect(&mut self, instruction: &Instruction, target: Target);
+
+    fn jump(&mut self, target: Target);
+
+    /// Checks an access of [`AccessForm::Plain`].
+    fn check(&mut self, check: &Check, dead: RegisterSet);
+
+    /// Copies an instruction of [`AccessForm::Irregular`], with its checks.
+    fn copy_checked(&mut self, instruction: &Instruction, dead: RegisterSet);
+
+    /// An indirect jump that goes to the copy of its target, where there is one.
+    fn translate_jump(&mut self, instruction: &Instruction, dead: RegisterSet);
+
+    /// Goes to `otherwise` unless the dispatch is about to read the table that was copied.
+    fn guard_dispatch(&mut self, dispatch: &Dispatch, guard: &DispatchGuard, otherwise: Label);
+
+    /// The dispatch's load, reading `copy` in place of the table at `original`.
+    fn load_from_table(&mut self, load: &Instruction, original: Address, copy: Target);
+
+    /// Sets a register to an address in the image.
+    fn set_address(&mut self, register: Register, address: Address);
+
+    fn set_constant(&mut self, register: Register, value: i32);
+
+    fn finish(self) -> Assembled;
+}
+
+/// How to unwind from the fixed-size stubs and thunks, as DWARF expressions.
+pub struct StubUnwinding {
+    pub stub_cfa: Vec<u8>,
+    pub stub_return_address: Vec<u8>,
+    pub thunk_cfa: Vec<u8>,
+    /// Where a thunk's return address lies, from its CFA.
+    pub thunk_return_offset: i32,
+}
+
+/// The calling convention, in DWARF's register numbers.
+pub struct Convention {
+    pub stack_pointer: Register,
+    pub frame_pointer: Register,
+    pub return_address_column: u16,
+    /// What a call pushes: the CFA's distance from the stack pointer on entry.
+    pub entry_stack_depth: i64,
+    /// Registers that may hold something on entry to a compiled function.
+    pub arguments: RegisterSet,
+    pub callee_saved: RegisterSet,
+}
+
+pub trait Architecture {
+    const CONVENTION: Convention;
+    /// The lengths of the near and the far jump that redirect an entry point.
+    const ENTRY_JUMP_SIZES: [usize; 2];
+    /// The size and alignment of a stub, and of a thunk.
+    const STUB_SIZE: usize;
+    /// Fills the gaps between functions, and traps if it is run.
+    const FILLER: u8;
+
+    fn decoder(memory: &dyn Memory) -> impl Decode;
+
+    fn assembler(memory: &dyn Memory) -> impl Assembler;
+
+    /// A jump of `code`'s length, one of [`Self::ENTRY_JUMP_SIZES`].
+    fn write_entry_jump(code: &mut [u8], at: Address, to: Address) -> Result<(), OutOfRange>;
+
+    /// What a probe jumps to: it calls `thunk` and goes on at `resume`.
+    fn write_stub(
+        code: &mut [u8],
+        at: Address,
+        thunk: Address,
+        resume: Address,
+    ) -> Result<(), OutOfRange>;
+
+    /// Passes the address of an access of `shape` to the function that `slot` points to.
+    fn write_thunk(
+        code: &mut [u8],
+        at: Address,
+        shape: &Shape,
+        slot: Address,
+    ) -> Result<(), OutOfRange>;
+
+    fn stub_unwinding() -> StubUnwinding;
+
+    fn routine(routine: &Routine) -> Assembled;
+}

@@ -1,0 +1,105 @@
+//! What the rewriter asks an architecture to emit.
+
+use std::ops::Range;
+
+use weavec_loader::abi::{Entry, Verb};
+
+use crate::{Address, Condition, Operand, Register};
+
+/// An access as the runtime is asked about it. Accesses of one shape share a thunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub operand: Operand,
+    pub size: u8,
+    pub verb: Verb,
+}
+
+impl Shape {
+    pub fn entry(&self) -> Entry {
+        Entry::Access {
+            verb: self.verb,
+            size: self.size,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Check {
+    /// The instruction that makes the access, which may lie a little before or after the check.
+    pub origin: Address,
+    pub shape: Shape,
+    /// Set for a load that counts only if it is selected.
+    pub only_if: Option<Condition>,
+    /// Whether to look for the poison byte before asking the runtime.
+    pub filtered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableFormat {
+    /// 64-bit addresses.
+    Absolute,
+    /// Signed 32-bit distances from the table's start.
+    Relative,
+}
+
+impl TableFormat {
+    pub fn entry_size(self) -> u64 {
+        match self {
+            Self::Absolute => 8,
+            Self::Relative => 4,
+        }
+    }
+}
+
+/// A load from `base + displacement + index * entry size` whose only use is to be jumped to.
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch {
+    /// From here to the jump the instructions are consecutive. It may be the jump itself.
+    pub load: Address,
+    pub format: TableFormat,
+    pub base: Option<Register>,
+    pub displacement: i32,
+    pub index: Register,
+    /// The base's value, if the trace sets it.
+    pub known_base: Option<Address>,
+    /// How many values the index can take, if the trace limits it.
+    pub known_count: Option<u32>,
+    /// Left holding the target.
+    pub target_register: Option<Register>,
+    /// Left holding the table's entry, where that is not the target.
+    pub entry_register: Option<Register>,
+}
+
+/// What is only guessed of a dispatch, and so tested each time it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DispatchGuard {
+    pub base: Option<Address>,
+    pub count: Option<u32>,
+}
+
+/// Code that an image needs once.
+#[derive(Clone, Debug)]
+pub enum Routine {
+    /// Serves [`crate::Assembler::translate_jump`], for targets within `code`.
+    Translator {
+        keeps_flags: bool,
+        code: Range<Address>,
+    },
+    /// Tells the runtime of a library, and then runs the library's own initialiser.
+    Load { initialiser: Option<Address> },
+    /// Runs a library's own finaliser, and then tells the runtime.
+    Unload { finaliser: Option<Address> },
+}
+
+/// The table that a [`Routine::Translator`] reads.
+///
+/// It starts with a `u32` for each page of original code: the offset of that page's leaf from the
+/// table's start, or 0. A leaf is an `i32`, the distance from the leaf to a base in guarded code,
+/// and a `u16` for each byte of the page: 0 for no copy, or else `distance from the base << 1`,
+/// plus 1 if the flags and [`translation::SCRATCH`] are dead there.
+pub mod translation {
+    use crate::Register;
+
+    pub const PAGE_SIZE: usize = 256;
+    pub const SCRATCH: Register = Register(0);
+}

@@ -1,0 +1,117 @@
+//! Works out which bytes an instruction touches.
+
+use iced_x86::{Instruction as Iced, InstructionInfo, Mnemonic, OpAccess, OpKind, Register};
+
+use super::registers::*;
+use crate::{Access, AccessForm, Operand};
+
+/// The explicit memory operand, if it is a 64-bit sum of general registers. A vector index is
+/// left out.
+pub fn operand(raw: &Iced) -> Option<Operand> {
+    let optional = |register| match register {
+        Register::None => Some(None),
+        _ => whole(register).map(Some),
+    };
+    let index = if raw.is_vsib() {
+        None
+    } else {
+        optional(raw.memory_index())?
+    };
+    let scale = if index.is_some() {
+        raw.memory_index_scale() as u8
+    } else {
+        1
+    };
+    Operand {
+        base: optional(raw.memory_base())?,
+        index,
+        scale,
+        displacement: 0,
+    }
+    .moved(raw.memory_displacement64() as i64)
+}
+
+pub fn describe(raw: &Iced, info: &InstructionInfo) -> Option<Access> {
+    let position = (0..raw.op_count()).find(|&position| is_memory(raw.op_kind(position)))?;
+    let store = match info.op_access(position) {
+        OpAccess::None | OpAccess::NoMemAccess => return None,
+        _ if is_hint(raw) => return None,
+        OpAccess::Read | OpAccess::CondRead => false,
+        _ => true,
+    };
+    let size = raw.memory_size().size();
+    let explicit = raw.op_kind(position) == OpKind::Memory;
+    let operand = if explicit {
+        operand(raw)
+    } else {
+        Some(Operand::at(RDI, 0))
+    };
+
+    let registerless = raw.memory_base() == Register::None && raw.memory_index() == Register::None;
+    let form = if matches!(raw.segment_prefix(), Register::FS | Register::GS)
+        || raw.is_ip_rel_memory_operand()
+        || explicit && registerless
+    {
+        AccessForm::Fixed
+    } else if operand.is_none() || size == 0 || has_unknown_extent(raw) {
+        AccessForm::Unknown
+    } else if !explicit || is_masked(raw) || !size.is_power_of_two() || size > 64 {
+        AccessForm::Irregular
+    } else {
+        AccessForm::Plain
+    };
+    let nowhere = Operand {
+        base: None,
+        index: None,
+        scale: 1,
+        displacement: 0,
+    };
+    let operand = operand
+        .filter(|_| form != AccessForm::Fixed)
+        .unwrap_or(nowhere);
+    Some(Access {
+        form,
+        operand,
+        size: size as u16,
+        store,
+    })
+}
+
+fn is_memory(kind: OpKind) -> bool {
+    use OpKind::*;
+    matches!(kind, Memory | MemorySegRSI | MemorySegRDI | MemoryESRDI)
+}
+
+/// These name memory without depending on it.
+fn is_hint(raw: &Iced) -> bool {
+    use Mnemonic::*;
+    matches!(
+        raw.mnemonic(),
+        Clflush | Clflushopt | Clwb | Cldemote | Ud0 | Ud1
+    )
+}
+
+pub fn is_masked(raw: &Iced) -> bool {
+    raw.op_mask() != Register::None || raw.is_vsib() || has_vector_mask(raw)
+}
+
+/// Takes its mask from the sign bits of its second operand.
+pub fn has_vector_mask(raw: &Iced) -> bool {
+    use Mnemonic::*;
+    matches!(
+        raw.mnemonic(),
+        Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq | Maskmovq | Maskmovdqu | Vmaskmovdqu
+    )
+}
+
+fn has_unknown_extent(raw: &Iced) -> bool {
+    use Mnemonic::*;
+    match raw.mnemonic() {
+        // A bit number in a register reaches beyond the operand.
+        Bt | Bts | Btr | Btc => raw.op1_kind() == OpKind::Register,
+        // The address is formed after the stack pointer has moved.
+        Pop => raw.memory_base() == Register::RSP,
+        Movdir64b | Enqcmd | Enqcmds => true,
+        _ => is_masked(raw) && !matches!(raw.memory_size().element_size(), 1 | 2 | 4 | 8),
+    }
+}

@@ -1,0 +1,194 @@
+//! Re-encodes the program's own instructions at their new place.
+
+use iced_x86::{Code, Instruction as Iced, Mnemonic};
+use weavec_loader::address_map::RunKind;
+
+use super::branches::{self, ABOVE_OR_EQUAL, BELOW, NOT_EQUAL};
+use super::check::{self, Selection};
+use super::decode::Decoder;
+use super::emitter::{Emitter, emit, unresolved};
+use super::registers::*;
+use super::{RED_ZONE, irregular};
+use crate::buffer::{Assembled, Buffer, FixupKind, Label, Target};
+use crate::{
+    Address, Assembler, Check, Dispatch, DispatchGuard, Flow, Instruction, Memory, Register,
+    RegisterSet, translation,
+};
+
+pub struct FunctionAssembler<'a> {
+    decoder: Decoder<'a>,
+    out: Emitter,
+    /// Cold code, which goes after the function's body.
+    selections: Vec<Selection>,
+}
+
+impl<'a> FunctionAssembler<'a> {
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        Self {
+            decoder: Decoder::new(memory),
+            out: Emitter::new(),
+            selections: Vec::new(),
+        }
+    }
+
+    fn push_jump_target(&mut self, jump: &Instruction) {
+        let mut push = self.decoder.raw(jump.address);
+        push.set_code(Code::Push_rm64);
+        push.set_has_repne_prefix(false);
+        if push.memory_base() == iced(RSP) {
+            let displacement = push.memory_displacement64().wrapping_add(RED_ZONE as u64);
+            push.set_memory_displacement64(displacement);
+            push.set_memory_displ_size(8);
+        }
+        if let Some(slot) = jump.reference {
+            emit!(self.out, Push_rm64, unresolved());
+            self.out.refer_to(Target::Original(slot));
+        } else {
+            self.out.push(Ok(push));
+        }
+        self.out.buffer.spilled(8);
+    }
+}
+
+impl Assembler for FunctionAssembler<'_> {
+    fn buffer(&mut self) -> &mut Buffer {
+        &mut self.out.buffer
+    }
+
+    fn copy(&mut self, instruction: &Instruction) {
+        let buffer = &mut self.out.buffer;
+        buffer.start_run(instruction.address, RunKind::Copied);
+        buffer
+            .bytes
+            .extend_from_slice(self.decoder.bytes(instruction));
+        if let Some(target) = instruction.reference {
+            let field = self
+                .decoder
+                .fields(instruction.address)
+                .displacement_offset();
+            let back = u32::from(instruction.length) - field as u32;
+            buffer.fixup(
+                back,
+                FixupKind::Relative32,
+                Target::Original(target),
+                -i64::from(back),
+            );
+        }
+    }
+
+    fn redirect(&mut self, instruction: &Instruction, target: Target) {
+        if instruction.flow.is_call() {
+            // The ends correspond, so that return addresses map back exactly.
+            self.out
+                .buffer
+                .start_run(instruction.end().offset(-5), RunKind::Copied);
+            return self.out.call(target);
+        }
+        self.out
+            .buffer
+            .start_run(instruction.address, RunKind::Inserted);
+        if let Flow::Jump(_) = instruction.flow {
+            return self.out.jump(target);
+        }
+        let raw = self.decoder.raw(instruction.address);
+        let bytes = self.decoder.bytes(instruction);
+        if let Some(condition) = branches::condition(&raw) {
+            self.out.jump_if(condition, target);
+        } else if raw.mnemonic() == Mnemonic::Xbegin {
+            self.out.buffer.bytes.extend(&bytes[..bytes.len() - 4]);
+            self.out.displacement_to(target);
+        } else {
+            // `loop` and `jrcxz` have only a short form, so they hop: taken; jmp over; jmp target.
+            self.out.buffer.bytes.extend(&bytes[..bytes.len() - 1]);
+            self.out.buffer.bytes.extend([2, 0xEB, 5, 0xE9]);
+            self.out.displacement_to(target);
+        }
+    }
+
+    fn jump(&mut self, target: Target) {
+        self.out.jump(target);
+    }
+
+    fn check(&mut self, check: &Check, dead: RegisterSet) {
+        self.selections
+            .extend(check::emit(&mut self.out, check, dead));
+    }
+
+    fn copy_checked(&mut self, instruction: &Instruction, dead: RegisterSet) {
+        let raw = self.decoder.raw(instruction.address);
+        self.out
+            .buffer
+            .start_run(instruction.address, RunKind::Inserted);
+        if irregular::is_search(&raw) {
+            return irregular::search(&mut self.out, &raw, self.decoder.bytes(instruction));
+        }
+        if let Some(access) = &instruction.access {
+            irregular::check(&mut self.out, &raw, access, dead);
+        }
+        self.copy(instruction);
+    }
+
+    fn translate_jump(&mut self, instruction: &Instruction, dead: RegisterSet) {
+        let keeps_flags = !dead.includes(RegisterSet::FLAGS);
+        self.out
+            .buffer
+            .start_run(instruction.address, RunKind::Inserted);
+        self.out.reserve(RED_ZONE);
+        self.push_jump_target(instruction);
+        self.out.call(Target::Translator { keeps_flags });
+        self.out.buffer.spilled(-RED_ZONE - 8);
+        if !keeps_flags {
+            let untranslated = self.out.buffer.new_label();
+            self.out
+                .jump_if(BELOW.negated(), Target::Label(untranslated));
+            emit!(self.out, Jmp_rm64, iced(translation::SCRATCH));
+            self.out.buffer.bind(untranslated);
+        }
+        self.copy(instruction);
+    }
+
+    fn guard_dispatch(&mut self, dispatch: &Dispatch, guard: &DispatchGuard, otherwise: Label) {
+        self.out.buffer.start_run(dispatch.load, RunKind::Inserted);
+        if let (Some(register), Some(value)) = (dispatch.base, guard.base) {
+            emit!(self.out, Cmp_r64_rm64, iced(register), unresolved());
+            self.out.refer_to(Target::PointerTo(value));
+            self.out.jump_if(NOT_EQUAL, Target::Label(otherwise));
+        }
+        if let Some(count) = guard.count {
+            let code = if count < 0x80 {
+                Code::Cmp_rm64_imm8
+            } else {
+                Code::Cmp_rm64_imm32
+            };
+            self.out
+                .push(Iced::with2(code, iced(dispatch.index), count as i32));
+            self.out.jump_if(ABOVE_OR_EQUAL, Target::Label(otherwise));
+        }
+    }
+
+    fn load_from_table(&mut self, load: &Instruction, original: Address, copy: Target) {
+        let mut raw = self.decoder.raw(load.address);
+        let addend = Address(raw.memory_displacement64()) - original;
+        raw.set_memory_displ_size(8);
+        self.out.buffer.start_run(load.address, RunKind::Inserted);
+        self.out.push(Ok(raw));
+        self.out
+            .buffer
+            .fixup(4, FixupKind::Absolute32, copy, addend);
+    }
+
+    fn set_address(&mut self, register: Register, address: Address) {
+        self.out.load_address(register, Target::Original(address));
+    }
+
+    fn set_constant(&mut self, register: Register, value: i32) {
+        emit!(self.out, Mov_rm64_imm32, iced(register), value);
+    }
+
+    fn finish(mut self) -> Assembled {
+        for selection in &self.selections {
+            selection.emit(&mut self.out);
+        }
+        self.out.finish()
+    }
+}

@@ -1,0 +1,75 @@
+//! Encodes the relative jumps, whose length the buffer chooses.
+
+use iced_x86::{ConditionCode, Instruction as Iced};
+
+use crate::Condition;
+use crate::buffer::Branches;
+
+pub const BELOW: Condition = Condition(0x2);
+pub const ABOVE_OR_EQUAL: Condition = Condition(0x3);
+pub const EQUAL: Condition = Condition(0x4);
+pub const NOT_EQUAL: Condition = Condition(0x5);
+pub const BELOW_OR_EQUAL: Condition = Condition(0x6);
+pub const ABOVE: Condition = Condition(0x7);
+
+/// The kind of an unconditional jump; the kinds below it are conditions.
+pub const ALWAYS: u8 = 0x10;
+
+/// The condition of a `jcc`, `cmovcc` or `setcc`, as its opcode's low bits.
+pub fn condition(raw: &Iced) -> Option<Condition> {
+    let code = raw.condition_code();
+    (code != ConditionCode::None && !raw.is_loopcc()).then(|| Condition(code as u8 - 1))
+}
+
+/// The bytes before the displacement of a jump with a 32-bit one.
+pub fn write_far_opcode(code: &mut Vec<u8>, kind: u8) {
+    match kind {
+        ALWAYS => code.push(0xE9),
+        _ => code.extend([0x0F, 0x80 | kind]),
+    }
+}
+
+pub struct Jumps;
+
+impl Branches for Jumps {
+    fn size(kind: u8, distance: i64) -> u32 {
+        match kind {
+            _ if i8::try_from(distance - 2).is_ok() => 2,
+            ALWAYS => 5,
+            _ => 6,
+        }
+    }
+
+    fn write(code: &mut Vec<u8>, kind: u8, size: u32, distance: i64) {
+        let displacement = distance - i64::from(size);
+        if size == 2 {
+            code.extend([
+                if kind == ALWAYS { 0xEB } else { 0x70 | kind },
+                displacement as u8,
+            ]);
+        } else {
+            write_far_opcode(code, kind);
+            code.extend((displacement as i32).to_le_bytes());
+        }
+    }
+
+    fn pad(code: &mut Vec<u8>, mut length: u32) {
+        const NOPS: [&[u8]; 10] = [
+            &[0x90],
+            &[0x66, 0x90],
+            &[0x0F, 0x1F, 0x00],
+            &[0x0F, 0x1F, 0x40, 0],
+            &[0x0F, 0x1F, 0x44, 0, 0],
+            &[0x66, 0x0F, 0x1F, 0x44, 0, 0],
+            &[0x0F, 0x1F, 0x80, 0, 0, 0, 0],
+            &[0x0F, 0x1F, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x0F, 0x1F, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x2E, 0x0F, 0x1F, 0x84, 0, 0, 0, 0, 0],
+        ];
+        while length > 0 {
+            let nop = NOPS[(length as usize).min(NOPS.len()) - 1];
+            code.extend(nop);
+            length -= nop.len() as u32;
+        }
+    }
+}

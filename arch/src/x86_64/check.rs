@@ -1,0 +1,120 @@
+//! The inline check: `cmp byte [last byte], POISON; je stub`.
+
+use weavec_loader::abi::{MIN_REDZONE, POISON};
+use weavec_loader::address_map::RunKind;
+
+use super::branches::EQUAL;
+use super::emitter::{Emitter, emit};
+use super::registers::*;
+use crate::buffer::{Label, Stub, Target};
+use crate::{Address, Check, Condition, Operand, Register, RegisterSet, Shape};
+
+/// The cold side of a check that counts only if its load is selected. The flags are in `ax`.
+pub struct Selection {
+    start: Label,
+    condition: Condition,
+    overflow: bool,
+    stub: Target,
+    resume: Label,
+    origin: Address,
+    frame: (Address, u32),
+}
+
+impl Selection {
+    pub fn emit(&self, out: &mut Emitter) {
+        out.buffer.bind(self.start);
+        out.buffer.start_run(self.origin, RunKind::Inserted);
+        out.buffer.push_frame_mark(self.frame.0, self.frame.1);
+        out.flags_from_rax(self.overflow);
+        out.jump_if(self.condition, self.stub);
+        out.jump(Target::Label(self.resume));
+    }
+}
+
+pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Option<Selection> {
+    let operand = check.shape.operand;
+    if dead.includes(RegisterSet::FLAGS) {
+        return probe(out, check, operand, false);
+    }
+    out.buffer.start_run(check.origin, RunKind::Inserted);
+    let overflow = !dead.includes(OVERFLOW);
+    let mut selection = None;
+    let mut probe_keeping_flags = |out: &mut Emitter, stash: Option<Register>| {
+        let moved = |used: Register| stash.filter(|_| used == RAX).unwrap_or(used);
+        let (base, index) = (operand.base.map(moved), operand.index.map(moved));
+        stash.inspect(|&stash| out.copy_register(stash, RAX));
+        out.flags_to_rax(overflow);
+        selection = probe(
+            out,
+            check,
+            out.rebased(Operand {
+                base,
+                index,
+                ..operand
+            }),
+            overflow,
+        );
+        out.buffer.start_run(check.origin, RunKind::Inserted);
+        out.flags_from_rax(overflow);
+        stash.inspect(|&stash| out.copy_register(RAX, stash));
+    };
+
+    // Only caller-saved registers, which unwind tables do not describe.
+    const STASHES: [Register; 8] = [R11, R10, R9, R8, RCX, RDX, RSI, RDI];
+    let mut unused = STASHES
+        .into_iter()
+        .filter(|&stash| !operand.registers().contains(stash));
+    if (dead - operand.registers()).contains(RAX) {
+        probe_keeping_flags(out, None);
+    } else if let Some(stash) = unused.clone().find(|&stash| dead.contains(stash)) {
+        probe_keeping_flags(out, Some(stash));
+    } else {
+        let stash = unused.next().expect("an operand has at most two registers");
+        out.with_saved(&[stash], false, |out| probe_keeping_flags(out, Some(stash)));
+    }
+    selection
+}
+
+fn probe(out: &mut Emitter, check: &Check, operand: Operand, overflow: bool) -> Option<Selection> {
+    let resume = out.buffer.new_label();
+    let stub = out.buffer.add_stub(Stub {
+        shape: Shape {
+            operand,
+            ..check.shape
+        },
+        resume,
+    });
+    let selection = check.only_if.map(|condition| Selection {
+        start: out.buffer.new_label(),
+        condition,
+        overflow,
+        stub,
+        resume,
+        origin: check.origin,
+        frame: out.buffer.frame(),
+    });
+    let cold = selection
+        .as_ref()
+        .map_or(stub, |selection| Target::Label(selection.start));
+
+    out.buffer.start_run(check.origin, RunKind::Probe);
+    if check.filtered {
+        // No redzone fits between two probes.
+        for offset in (0..i32::from(check.shape.size))
+            .rev()
+            .step_by(MIN_REDZONE as usize)
+        {
+            emit!(
+                out,
+                Cmp_rm8_imm8,
+                memory(operand, offset),
+                u32::from(POISON)
+            );
+            out.jump_if(EQUAL, cold);
+        }
+    } else {
+        out.jump(cold);
+    }
+    out.buffer.bind(resume);
+    selection
+}
