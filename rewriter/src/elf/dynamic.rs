@@ -1,0 +1,169 @@
+//! Extends the dynamic linking tables with the runtime, its symbols and our relocations.
+//!
+//! New symbols go at the end of the table, so no existing index or hash chain changes.
+
+use std::collections::BTreeMap;
+
+use object::elf::{self, DynamicTag};
+use object::pod::{bytes_of, bytes_of_slice};
+use object::read::elf::ProgramHeader;
+use object::{I64, U32, U64};
+use weavec_arch::Address;
+
+use super::{Dyn, File, LE, Rela, Symbol};
+use crate::emit::Slot;
+use crate::error::Result;
+
+/// The most entries that relinking adds, counting the terminator.
+const MOST_ADDED: usize = 8;
+
+/// The writable space that the dynamic section needs if it cannot grow in place.
+pub fn space_to_move(file: &File) -> u64 {
+    ((file.dynamic.len() + MOST_ADDED) * size_of::<Dyn>()) as u64
+}
+
+pub struct Dynamic {
+    entries: Vec<(DynamicTag, u64)>,
+    /// The tables that have grown, by the tag that holds their address.
+    pub tables: Vec<(DynamicTag, Vec<u8>)>,
+}
+
+impl Dynamic {
+    pub fn new(
+        file: &File,
+        slots: &[(Address, Slot)],
+        relocatable: bool,
+        runtime: Option<&str>,
+    ) -> Result<Self> {
+        let entries = file
+            .dynamic
+            .iter()
+            .map(|entry| (entry.d_tag.get(LE), entry.d_val.get(LE)));
+        let mut dynamic = Self {
+            entries: entries.collect(),
+            tables: Vec::new(),
+        };
+        let mut strings = file.strings.to_vec();
+        let mut add_string = |text: &str| {
+            let offset = strings.len();
+            strings.extend(text.bytes().chain([0]));
+            offset
+        };
+        if let Some(runtime) = runtime {
+            dynamic.entries.insert(
+                0,
+                (
+                    elf::DT_NEEDED,
+                    add_string(&format!("$ORIGIN/{runtime}")) as u64,
+                ),
+            );
+        }
+
+        let mut symbols = bytes_of_slice(file.symbols).to_vec();
+        let mut indices = BTreeMap::new();
+        let mut added = Vec::new();
+        for &(at, slot) in slots {
+            let (symbol, kind, addend) = match slot {
+                Slot::Address(target) if relocatable => (0, file.machine.relative, target.0 as i64),
+                Slot::Address(_) => continue,
+                Slot::Import(entry) => {
+                    let next = (file.symbols.len() + indices.len()) as u32;
+                    let index = *indices.entry(entry).or_insert_with(|| {
+                        symbols.extend(bytes_of(&import(add_string(&entry.symbol()))));
+                        next
+                    });
+                    (index, file.machine.import, 0)
+                }
+            };
+            let r_info = Rela::r_info(LE, false, symbol, kind);
+            added.push(Rela {
+                r_offset: U64::new(LE, at.0),
+                r_info,
+                r_addend: I64::new(LE, addend),
+            });
+        }
+
+        dynamic.set(elf::DT_STRSZ, strings.len() as u64);
+        dynamic
+            .tables
+            .extend([(elf::DT_SYMTAB, symbols), (elf::DT_STRTAB, strings)]);
+        dynamic.extend_versions_and_hash(file, indices.len())?;
+        dynamic.extend_relocations(file, &added);
+        Ok(dynamic)
+    }
+
+    fn extend_versions_and_hash(&mut self, file: &File, imports: usize) -> Result<()> {
+        if let Some(address) = file.address(elf::DT_VERSYM) {
+            let mut versions = file
+                .table::<u8>(address, 2 * file.symbols.len() as u64)?
+                .to_vec();
+            versions.extend(elf::VER_NDX_GLOBAL.0.to_le_bytes().repeat(imports));
+            self.tables.push((elf::DT_VERSYM, versions));
+        }
+        if let Some(address) = file.address(elf::DT_HASH) {
+            let [buckets, chains] = [0, 1].map(|index| {
+                file.segments
+                    .read(address + 4 * index)
+                    .map_or(0, u32::from_le_bytes)
+            });
+            let size = 4 * (2 + u64::from(buckets) + u64::from(chains));
+            let mut hash = file.table::<u8>(address, size)?.to_vec();
+            let symbols = file.symbols.len() + imports;
+            hash[4..8].copy_from_slice(&(symbols as u32).to_le_bytes());
+            hash.resize(4 * (2 + buckets as usize + symbols), 0);
+            self.tables.push((elf::DT_HASH, hash));
+        }
+        Ok(())
+    }
+
+    /// Ours go before any that runs a resolver, which is guarded code and may need them.
+    fn extend_relocations(&mut self, file: &File, added: &[Rela]) {
+        let counted = file
+            .value(elf::DT_RELACOUNT)
+            .map_or(0, |count| count as usize);
+        let (relative, rest) = file
+            .relocations
+            .split_at(counted.min(file.relocations.len()));
+        let table = [relative, added, rest].map(bytes_of_slice).concat();
+        if !table.is_empty() {
+            self.set(elf::DT_RELASZ, table.len() as u64);
+            self.set(elf::DT_RELAENT, size_of::<Rela>() as u64);
+            self.tables.push((elf::DT_RELA, table));
+        }
+    }
+
+    pub fn set(&mut self, tag: DynamicTag, value: u64) {
+        match self.entries.iter_mut().rfind(|entry| entry.0 == tag) {
+            Some(entry) => entry.1 = value,
+            None => self.entries.push((tag, value)),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let entries = self.entries.iter().copied().chain([(elf::DT_NULL, 0)]);
+        let entries: Vec<Dyn> = entries
+            .map(|(tag, value)| Dyn {
+                d_tag: I64::new(LE, tag),
+                d_val: U64::new(LE, value),
+            })
+            .collect();
+        bytes_of_slice(&entries).to_vec()
+    }
+
+    /// Linkers leave spare entries. Using them keeps `_DYNAMIC` right for code that reads it.
+    pub fn fits_in_place(&self, file: &File) -> bool {
+        let room = file
+            .segment(elf::PT_DYNAMIC)
+            .map_or(0, |segment| segment.p_filesz(LE));
+        ((self.entries.len() + 1) * size_of::<Dyn>()) as u64 <= room
+    }
+}
+
+/// Weak, so that a static linker accepts a guarded library without finding the runtime.
+fn import(name: usize) -> Symbol {
+    Symbol {
+        st_name: U32::new(LE, name as u32),
+        st_info: elf::STB_WEAK | elf::STT_FUNC,
+        ..Symbol::default()
+    }
+}

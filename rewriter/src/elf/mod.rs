@@ -1,0 +1,48 @@
+//! Reading and relinking 64-bit little-endian ELF.
+
+mod dynamic;
+mod file;
+mod headers;
+mod read;
+mod refuse;
+mod relink;
+mod sections;
+
+use object::{LittleEndian, elf};
+
+pub use file::File;
+pub use read::read;
+pub use relink::relink;
+
+const LE: LittleEndian = LittleEndian;
+
+type Header = elf::FileHeader64<LittleEndian>;
+type ProgramHeader = elf::ProgramHeader64<LittleEndian>;
+type SectionHeader = elf::SectionHeader64<LittleEndian>;
+type Symbol = elf::Sym64<LittleEndian>;
+type Rela = elf::Rela64<LittleEndian>;
+type Dyn = elf::Dyn64<LittleEndian>;
+
+/// What differs between architectures in an ELF file.
+pub struct Machine {
+    page_size: u64,
+    relative: elf::RelocationType,
+    resolved_relative: elf::RelocationType,
+    absolute: elf::RelocationType,
+    import: elf::RelocationType,
+    /// What precedes the abort handler of a restartable sequence.
+    rseq_signature: u32,
+}
+
+impl Machine {
+    fn of(machine: elf::Machine) -> Option<Self> {
+        (machine == elf::EM_X86_64).then_some(Self {
+            page_size: 4096,
+            relative: elf::R_X86_64_RELATIVE,
+            resolved_relative: elf::R_X86_64_IRELATIVE,
+            absolute: elf::R_X86_64_64,
+            import: elf::R_X86_64_GLOB_DAT,
+            rseq_signature: 0x5305_3053,
+        })
+    }
+}

@@ -1,0 +1,359 @@
+//! Walks a function's instructions, and has the architecture write each with its checks.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use weavec_arch::buffer::{Label, Target};
+use weavec_arch::{
+    Address, Architecture, Assembler, Dispatch, DispatchGuard, Flow, Register, RegisterSet, Role,
+    TableFormat, translation,
+};
+use weavec_loader::address_map::RunKind;
+
+use super::{PartCopy, Place, TableCopy};
+use crate::analyse::{Analysis, FunctionPart, Jump};
+use crate::lift::Lifted;
+use crate::plan::Plan;
+use crate::program::Program;
+
+/// As much padding as compilers allow before a loop.
+const LOOP_PADDING: u32 = 10;
+
+/// The copies of the function's parts, still without their exception tables.
+pub fn emit_function<'a, A: Architecture>(
+    program: &Program,
+    lifted: &Lifted,
+    analysis: &Analysis,
+    plan: &Plan,
+) -> Vec<PartCopy<'a>> {
+    let function = analysis.function;
+    let loads: HashMap<usize, usize> = (analysis.jumps.all.iter())
+        .filter_map(|(&at, jump)| {
+            if let Jump::Table { load, .. } = jump {
+                Some((*load, at))
+            } else {
+                None
+            }
+        })
+        .collect();
+    let mut is_loop_head = vec![false; function.instructions.len()];
+    for (jumper, target) in function.targets.iter().enumerate() {
+        target
+            .filter(|&target| target as usize <= jumper)
+            .inspect(|&head| is_loop_head[head as usize] = true);
+    }
+    let has_labels = function
+        .arrivals
+        .iter()
+        .any(|way| way.address_taken && !way.external);
+
+    let copy_part = |part: &FunctionPart| {
+        let mut out = A::assembler(&program.segments);
+        let labels = part
+            .instructions
+            .clone()
+            .map(|_| out.buffer().new_label())
+            .collect();
+        let mut writer = Writer {
+            analysis,
+            plan,
+            part,
+            loads: &loads,
+            out,
+            labels,
+            tables: Vec::new(),
+            table_numbers: HashMap::new(),
+            cold: Vec::new(),
+        };
+        let body_end = writer.write_body(&is_loop_head);
+        writer.write_cold();
+
+        let mut assembled = writer.out.finish();
+        let start = lifted.parts[part.index].range.start;
+        let scratch = RegisterSet::FLAGS | translation::SCRATCH;
+        let places = part
+            .instructions
+            .clone()
+            .zip(writer.labels)
+            .map(|(index, label)| Place {
+                original: (function.instructions[index].address - start) as u32,
+                offset: assembled.offset_of(label),
+                has_scratch: !analysis.live.before(index).intersects(scratch),
+            });
+        let places = places.collect();
+        let marks = std::mem::take(&mut assembled.frame_marks);
+        PartCopy {
+            part: part.index,
+            places,
+            body_size: assembled.offset_of(body_end),
+            tables: writer.tables,
+            steps: part
+                .rows
+                .as_ref()
+                .map(|rows| rows.steps(&marks, &A::CONVENTION)),
+            exceptions: None,
+            is_translated: analysis.jumps.need_translation()
+                || has_labels && jumps_nowhere(analysis),
+            assembled,
+        }
+    };
+    function.parts.iter().map(copy_part).collect()
+}
+
+/// Labels in a function with no indirect jump are for other functions to jump to.
+fn jumps_nowhere(analysis: &Analysis) -> bool {
+    analysis
+        .jumps
+        .all
+        .values()
+        .all(|jump| matches!(jump, Jump::Translated))
+}
+
+/// Code that goes after a part's body.
+enum Cold {
+    /// The original dispatch, for when its guard fails.
+    Dispatch {
+        start: Label,
+        load: usize,
+        jump: usize,
+    },
+    /// Gives registers the values that the original table would have left, and goes on.
+    Landing {
+        start: Label,
+        jump: usize,
+        target: Address,
+        address: Option<Register>,
+        entry: Option<(Register, i32)>,
+    },
+}
+
+struct Writer<'a, S> {
+    analysis: &'a Analysis<'a>,
+    plan: &'a Plan,
+    part: &'a FunctionPart<'a>,
+    /// From the load of each dispatch to its jump.
+    loads: &'a HashMap<usize, usize>,
+    out: S,
+    labels: Vec<Label>,
+    tables: Vec<TableCopy>,
+    table_numbers: HashMap<(usize, Option<Register>, Option<Register>), u32>,
+    cold: Vec<Cold>,
+}
+
+impl<S: Assembler> Writer<'_, S> {
+    fn write_body(&mut self, is_loop_head: &[bool]) -> Label {
+        let function = self.analysis.function;
+        let Range { start: first, end } = self.part.instructions;
+        let mut checks = &self.plan.checks[self
+            .plan
+            .checks
+            .partition_point(|(before, _)| *before < first)..];
+        let mut dispatching = None;
+        for index in first..end {
+            let instruction = &function.instructions[index];
+            self.out.buffer().mark_frame(instruction.address);
+            if is_loop_head[index] && instruction.address.0.is_multiple_of(8) && index > first {
+                self.out
+                    .buffer()
+                    .start_run(instruction.address, RunKind::Inserted);
+                self.out.buffer().align(LOOP_PADDING);
+            }
+            self.out.buffer().bind(self.labels[index - first]);
+
+            let dead = self.analysis.live.dead_before(index);
+            while let Some(((_, check), rest)) = checks
+                .split_first()
+                .filter(|((before, _), _)| *before == index)
+            {
+                self.out.check(check, dead);
+                checks = rest;
+            }
+            if let Some(&jump) = self
+                .loads
+                .get(&index)
+                .filter(|&&jump| self.write_table_load(index, jump))
+            {
+                dispatching = Some(jump);
+            } else if dispatching == Some(index) {
+                self.out.copy(instruction);
+            } else {
+                self.write_instruction(index);
+            }
+
+            let is_adjacent =
+                index + 1 < end && function.instructions[index + 1].address == instruction.end();
+            if instruction.flow.continues() && !is_adjacent
+                || instruction.flow == Flow::Trap && !is_adjacent
+            {
+                self.out
+                    .buffer()
+                    .start_run(instruction.address, RunKind::Inserted);
+                self.out.jump(self.target(instruction.end()));
+            }
+        }
+        let body_end = self.out.buffer().new_label();
+        self.out.buffer().bind(body_end);
+        body_end
+    }
+
+    fn write_instruction(&mut self, index: usize) {
+        let function = self.analysis.function;
+        let instruction = &function.instructions[index];
+        let dead = self.analysis.live.dead_before(index);
+        match instruction.flow {
+            Flow::Call(callee) => self.out.redirect(instruction, Target::Copy(callee)),
+            Flow::Jump(target) | Flow::Branch(target) => {
+                let label = function.targets[index].and_then(|target| self.label(target as usize));
+                self.out
+                    .redirect(instruction, label.unwrap_or(Target::Copy(target)));
+            }
+            Flow::IndirectJump if !matches!(self.analysis.jumps.all[&index], Jump::Leaves) => {
+                self.out.translate_jump(instruction, dead);
+            }
+            // The copy is aligned afresh. A single byte stays, as it may keep a landing pad off zero.
+            Flow::Next if instruction.role == Role::Padding && instruction.length > 1 => {}
+            _ if self.plan.irregular.binary_search(&index).is_ok() => {
+                self.out.copy_checked(instruction, dead)
+            }
+            _ => self.out.copy(instruction),
+        }
+    }
+
+    fn label(&self, index: usize) -> Option<Target> {
+        let label = self
+            .labels
+            .get(index.checked_sub(self.part.instructions.start)?)?;
+        Some(Target::Label(*label))
+    }
+
+    fn target(&self, address: Address) -> Target {
+        let index = self.analysis.function.index_of(address);
+        index
+            .and_then(|index| self.label(index))
+            .unwrap_or(Target::Copy(address))
+    }
+
+    /// False, with nothing written, if the jump has to be translated after all.
+    fn write_table_load(&mut self, load: usize, jump: usize) -> bool {
+        let Jump::Table {
+            dispatch,
+            table,
+            guard,
+            ..
+        } = &self.analysis.jumps.all[&jump]
+        else {
+            return false;
+        };
+        if *guard != DispatchGuard::default() {
+            if self
+                .analysis
+                .live
+                .before(load)
+                .intersects(RegisterSet::FLAGS)
+            {
+                return false;
+            }
+            let start = self.out.buffer().new_label();
+            self.out.guard_dispatch(dispatch, guard, start);
+            self.cold.push(Cold::Dispatch { start, load, jump });
+        }
+        let key = (*table, dispatch.target_register, dispatch.entry_register);
+        let number = match self.table_numbers.get(&key) {
+            Some(&number) => number,
+            None => self.copy_table(*table, dispatch, jump),
+        };
+        self.table_numbers.insert(key, number);
+        let original = self.analysis.jumps.tables[*table].address;
+        self.out.load_from_table(
+            &self.analysis.function.instructions[load],
+            original,
+            Target::Table(number),
+        );
+        true
+    }
+
+    fn copy_table(&mut self, table: usize, dispatch: &Dispatch, jump: usize) -> u32 {
+        let analysis = self.analysis;
+        let table = &analysis.jumps.tables[table];
+        let mut landings = HashMap::new();
+        let mut entries = Vec::new();
+        for &target in &table.targets {
+            // A label's address is a value like any other, but what a relative table leaves
+            // behind is the compiler's scratch unless this very function reads it.
+            let live = match (analysis.function.index_of(target), table.format) {
+                (Some(index), TableFormat::Absolute) => analysis.live.before(index),
+                (Some(index), TableFormat::Relative) => analysis.read_here().before(index),
+                (None, TableFormat::Absolute) => RegisterSet::ALL,
+                (None, TableFormat::Relative) => RegisterSet::EMPTY,
+            };
+            let address = dispatch
+                .target_register
+                .filter(|&register| live.contains(register));
+            let entry = dispatch
+                .entry_register
+                .filter(|&register| live.contains(register));
+            entries.push(if address.is_none() && entry.is_none() {
+                self.target(target)
+            } else {
+                Target::Label(*landings.entry(target).or_insert_with(|| {
+                    let start = self.out.buffer().new_label();
+                    let entry = entry.map(|register| (register, (target - table.address) as i32));
+                    self.cold.push(Cold::Landing {
+                        start,
+                        jump,
+                        target,
+                        address,
+                        entry,
+                    });
+                    start
+                }))
+            });
+        }
+        self.tables.push(TableCopy {
+            original: table.address,
+            format: table.format,
+            entries,
+        });
+        self.tables.len() as u32 - 1
+    }
+
+    fn write_cold(&mut self) {
+        let instructions = &self.analysis.function.instructions;
+        for cold in std::mem::take(&mut self.cold) {
+            match cold {
+                Cold::Dispatch { start, load, jump } => {
+                    self.out.buffer().bind(start);
+                    for (index, instruction) in (load..).zip(&instructions[load..=jump]) {
+                        self.out.buffer().mark_frame(instruction.address);
+                        self.write_instruction(index);
+                    }
+                }
+                Cold::Landing {
+                    start,
+                    jump,
+                    target,
+                    address,
+                    entry,
+                } => {
+                    let frame = if self
+                        .analysis
+                        .function
+                        .index_of(target)
+                        .and_then(|index| self.label(index))
+                        .is_some()
+                    {
+                        target
+                    } else {
+                        instructions[jump].address
+                    };
+                    self.out.buffer().bind(start);
+                    self.out.buffer().mark_frame(frame);
+                    self.out.buffer().start_run(frame, RunKind::Inserted);
+                    address.inspect(|&register| self.out.set_address(register, target));
+                    entry.inspect(|&(register, value)| self.out.set_constant(register, value));
+                    self.out.jump(self.target(target));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The accesses that have been checked on every way to an instruction, with nothing since that
+//! could have freed their memory.
+
+use weavec_arch::{Access, Instruction, Operand, Operation, Role};
+use weavec_loader::abi::WORD;
+
+const MOST_REMEMBERED: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+struct Fact {
+    /// The access's last byte, which is the one probed.
+    last: Operand,
+    size: u16,
+    /// The check would not have passed a word that is only partly addressable.
+    strict: bool,
+    /// Its index in the plan, while it is certain to be followed by the current instruction.
+    check: Option<usize>,
+}
+
+#[derive(Clone, Default)]
+pub struct Checked(Vec<Fact>);
+
+pub enum Cover {
+    Whole,
+    /// This earlier check would do, without its allowance for partly addressable words.
+    IfStricter(usize),
+    None,
+}
+
+fn last_byte(access: &Access) -> Operand {
+    let displacement = access.operand.displacement + i32::from(access.size) - 1;
+    Operand {
+        displacement,
+        ..access.operand
+    }
+}
+
+impl Checked {
+    /// What holds on each of several ways in. `None` is a way of which nothing is known.
+    pub fn on_all<'a>(mut ways: impl Iterator<Item = Option<&'a Self>>) -> Self {
+        let first = ways.next().flatten().map_or(&[][..], |first| &first.0);
+        let mut facts: Vec<Fact> = first
+            .iter()
+            .map(|&fact| Fact {
+                check: None,
+                ..fact
+            })
+            .collect();
+        for way in ways {
+            let others = way.map_or(&[][..], |way| &way.0);
+            facts.retain(|&fact| {
+                others.iter().any(|&other| {
+                    Fact {
+                        check: None,
+                        ..other
+                    } == fact
+                })
+            });
+        }
+        Self(facts)
+    }
+
+    pub fn cover(&self, access: &Access) -> Cover {
+        let last = last_byte(access);
+        let mut cover = Cover::None;
+        for fact in self
+            .0
+            .iter()
+            .filter(|fact| fact.last == last && fact.size >= access.size)
+        {
+            if fact.strict || !access.store && access.size == fact.size {
+                return Cover::Whole;
+            }
+            cover = fact
+                .check
+                .filter(|_| fact.size >= WORD)
+                .map_or(cover, Cover::IfStricter);
+        }
+        cover
+    }
+
+    pub fn add(&mut self, access: &Access, strict: bool, check: Option<usize>) {
+        self.remember(Fact {
+            last: last_byte(access),
+            size: access.size,
+            strict,
+            check,
+        });
+    }
+
+    fn remember(&mut self, fact: Fact) {
+        if self.0.len() == MOST_REMEMBERED {
+            self.0.remove(0);
+        }
+        self.0.push(fact);
+    }
+
+    pub fn step(&mut self, instruction: &Instruction) {
+        if instruction.flow.is_call() || instruction.role == Role::Barrier {
+            return self.0.clear();
+        }
+        // After `to = from + n`, what was known of `from` is known of `to - n`.
+        let mut renamed = Vec::new();
+        if let Operation::Compute { to, value } = instruction.operation
+            && let (Some(from), None) = (value.base, value.index)
+        {
+            let inverse = Operand::at(to, -value.displacement);
+            let about_from = self.0.iter().filter(|fact| {
+                let registers = fact.last.registers();
+                registers.contains(from) && (from == to || !registers.contains(to))
+            });
+            renamed.extend(about_from.filter_map(|fact| {
+                Some(Fact {
+                    last: fact.last.substitute(from, &inverse)?,
+                    ..*fact
+                })
+            }));
+        }
+        self.0
+            .retain(|fact| !fact.last.registers().intersects(instruction.changes));
+        renamed.into_iter().for_each(|fact| self.remember(fact));
+    }
+}

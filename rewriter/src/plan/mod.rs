@@ -1,0 +1,173 @@
+//! Decides which accesses get a check, and where each check goes.
+
+mod checked;
+mod redirects;
+mod speculation;
+
+use std::ops::Range;
+
+use weavec_arch::{
+    Access, AccessForm, Architecture, Check, Operand, Operation, RegisterSet, Role, Shape,
+};
+use weavec_loader::abi::{Verb, WORD};
+
+pub use redirects::{Redirect, plan_redirects};
+
+use crate::Checks;
+use crate::analyse::{Analysis, Jump, Origins};
+use crate::program::Program;
+use crate::summary::AccessCounts;
+use checked::{Checked, Cover};
+use speculation::Speculation;
+
+#[derive(Default)]
+pub struct Plan {
+    /// Each check, with the index of the instruction that it precedes. Sorted by that.
+    pub checks: Vec<(usize, Check)>,
+    /// The instructions that the architecture checks in its own way. Sorted.
+    pub irregular: Vec<usize>,
+    pub counts: AccessCounts,
+}
+
+struct Planner<'a> {
+    analysis: &'a Analysis<'a>,
+    filtered: bool,
+    plan: Plan,
+}
+
+pub fn plan<A: Architecture>(program: &Program, analysis: &Analysis, checks: Checks) -> Plan {
+    if checks == Checks::None {
+        return Plan::default();
+    }
+    let (function, graph) = (analysis.function, &analysis.graph);
+    let mut planner = Planner {
+        analysis,
+        filtered: checks == Checks::Filter,
+        plan: Plan::default(),
+    };
+    let origins = Origins::solve::<A>(program, function, graph);
+    let mut table_loads: Vec<usize> = (analysis.jumps.all.values())
+        .filter_map(|jump| {
+            if let Jump::Table { load, .. } = jump {
+                Some(*load)
+            } else {
+                None
+            }
+        })
+        .collect();
+    table_loads.sort_unstable();
+
+    let mut on_exit: Vec<Checked> = Vec::with_capacity(graph.blocks.len());
+    for (block, mut origins) in graph.code_blocks().iter().zip(origins) {
+        // Nothing is carried round a loop, which may be waiting for another thread to free.
+        let earlier = block.predecessors.iter().map(|&from| on_exit.get(from));
+        let mut checked = if block.is_open {
+            Checked::default()
+        } else {
+            Checked::on_all(earlier)
+        };
+        for index in block.instructions.clone() {
+            let instruction = &function.instructions[index];
+            match instruction.access {
+                None => {}
+                Some(access) if access.form == AccessForm::Unknown => {
+                    planner.plan.counts.unknown_extent += 1
+                }
+                Some(access)
+                    if access.form == AccessForm::Fixed
+                        || access.form == AccessForm::Plain
+                            && !origins.may_reach_heap(program, &access.operand)
+                        || table_loads.binary_search(&index).is_ok() =>
+                {
+                    planner.plan.counts.outside_heap += 1;
+                }
+                Some(access) if access.form == AccessForm::Plain => {
+                    planner.add(index, &access, &block.instructions, &mut checked);
+                }
+                Some(_) => {
+                    planner.plan.irregular.push(index);
+                    planner.plan.counts.checked += 1;
+                }
+            }
+            origins.step::<A>(program, instruction);
+            checked.step(instruction);
+        }
+        on_exit.push(checked);
+    }
+    planner.plan.checks.sort_by_key(|(before, _)| *before);
+    planner.plan
+}
+
+impl Planner<'_> {
+    fn add(&mut self, index: usize, access: &Access, block: &Range<usize>, checked: &mut Checked) {
+        let verb = if access.store {
+            Verb::Store
+        } else {
+            Verb::Load
+        };
+        let mut check = Check {
+            origin: self.analysis.function.instructions[index].address,
+            shape: Shape {
+                operand: access.operand,
+                size: access.size as u8,
+                verb,
+            },
+            only_if: None,
+            filtered: self.filtered,
+        };
+        let speculation = speculation::of(self.analysis, index, block.end);
+        match (checked.cover(access), speculation) {
+            (Cover::Whole, _) => self.plan.counts.covered += 1,
+            (Cover::IfStricter(earlier), Speculation::None) => {
+                self.plan.checks[earlier].1.shape.verb = Verb::Update;
+                checked.add(access, true, None);
+                self.plan.counts.covered += 1;
+            }
+            (_, Speculation::Unplaceable) => self.plan.counts.speculative += 1,
+            (_, Speculation::Selected { before, when }) => {
+                check.only_if = Some(when);
+                self.plan.checks.push((before, check));
+                self.plan.counts.checked += 1;
+            }
+            (_, Speculation::None) => {
+                let strict = access.store || access.size < WORD;
+                checked.add(access, strict, Some(self.plan.checks.len()));
+                let hoisted = self.hoist(index, block.start, access.operand);
+                let before;
+                (before, check.shape.operand) = hoisted.unwrap_or((index, access.operand));
+                self.plan.checks.push((before, check));
+                self.plan.counts.checked += 1;
+            }
+        }
+    }
+
+    /// The nearest place at or before `index` where no flags need saving, and the operand there.
+    fn hoist(
+        &self,
+        mut index: usize,
+        block_start: usize,
+        mut operand: Operand,
+    ) -> Option<(usize, Operand)> {
+        const FURTHEST: usize = 32;
+        let earliest = block_start.max(index.saturating_sub(FURTHEST));
+        while self
+            .analysis
+            .live
+            .before(index)
+            .intersects(RegisterSet::FLAGS)
+        {
+            index = index.checked_sub(1).filter(|&index| index >= earliest)?;
+            let passed = &self.analysis.function.instructions[index];
+            if passed.flow.is_call() || passed.role == Role::Barrier {
+                return None;
+            }
+            if passed.changes.intersects(operand.registers()) {
+                let Operation::Compute { to, value } = passed.operation else {
+                    return None;
+                };
+                operand = operand.substitute(to, &value)?;
+            }
+        }
+        Some((index, operand))
+    }
+}

@@ -1,0 +1,125 @@
+//! Finds the input's frame descriptions.
+
+use std::ops::Range;
+
+use gimli::{
+    BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, FrameDescriptionEntry, Pointer,
+    UnwindSection,
+};
+use weavec_arch::Address;
+
+use super::{Bytes, bytes};
+use crate::error::{Error, Result};
+use crate::program::Segments;
+
+const DAMAGED: Error = Error::Damaged("its unwind tables cannot be read");
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub range: Range<Address>,
+    /// Where its description lies.
+    pub description: Address,
+    pub personality: Option<Pointer>,
+    pub exception_table: Option<Address>,
+    pub is_signal_frame: bool,
+    /// It holds absolute addresses, which the loader would have to relocate in a copy.
+    pub needs_relocation: bool,
+}
+
+pub struct Frames<'a> {
+    pub(super) section: EhFrame<Bytes<'a>>,
+    pub(super) bases: BaseAddresses,
+    address: Address,
+    /// Sorted by start.
+    pub all: Vec<Frame>,
+}
+
+impl<'a> Frames<'a> {
+    /// Reads by the search table, as unwinders do, or else from the section itself.
+    pub fn read(
+        segments: &Segments<'a>,
+        header: Option<Address>,
+        section: Option<Range<Address>>,
+    ) -> Result<Self> {
+        let mut frames = Self::at(Address(0), &[]);
+        if let Some(header) = header {
+            let bases = BaseAddresses::default().set_eh_frame_hdr(header.0);
+            let parsed = EhFrameHdr::from(bytes(segments.from(header))).parse(&bases, 8);
+            let parsed = parsed.map_err(|_| DAMAGED)?;
+            if let Some(table) = parsed.table() {
+                let start = Address(parsed.eh_frame_ptr().pointer());
+                frames = Self::at(start, segments.from(start));
+                let mut entries = table.iter(&bases);
+                while let Some((_, entry)) = entries.next().map_err(|_| DAMAGED)? {
+                    frames.add(
+                        &frames
+                            .parse(Address(entry.pointer()))
+                            .map_err(|_| DAMAGED)?,
+                    );
+                }
+            }
+        }
+        if let Some(section) = section.filter(|_| frames.all.is_empty()) {
+            let data = segments
+                .from(section.start)
+                .get(..(section.end - section.start) as usize);
+            frames = Self::of_section(section.start, data.ok_or(DAMAGED)?).map_err(|_| DAMAGED)?;
+        }
+        frames.all.sort_by_key(|frame| frame.range.start);
+        Ok(frames)
+    }
+
+    pub(super) fn of_section(address: Address, data: &'a [u8]) -> gimli::Result<Self> {
+        let mut frames = Self::at(address, data);
+        let (section, bases) = (frames.section, frames.bases.clone());
+        let mut entries = section.entries(&bases);
+        while let Some(entry) = entries.next()? {
+            if let CieOrFde::Fde(partial) = entry {
+                frames.add(&partial.parse(EhFrame::cie_from_offset)?);
+            }
+        }
+        Ok(frames)
+    }
+
+    fn at(address: Address, data: &'a [u8]) -> Self {
+        let mut section = EhFrame::from(bytes(data));
+        section.set_address_size(8);
+        let bases = BaseAddresses::default().set_eh_frame(address.0);
+        Self {
+            section,
+            bases,
+            address,
+            all: Vec::new(),
+        }
+    }
+
+    pub(super) fn parse(&self, at: Address) -> gimli::Result<FrameDescriptionEntry<Bytes<'a>>> {
+        let offset = EhFrameOffset((at - self.address) as usize);
+        self.section
+            .fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset)
+    }
+
+    fn add(&mut self, entry: &FrameDescriptionEntry<Bytes<'a>>) {
+        let start = Address(entry.initial_address());
+        let personality = entry.cie().personality_with_encoding();
+        let encodings = [
+            personality.map(|(encoding, _)| encoding),
+            entry.cie().lsda_encoding(),
+        ];
+        // A null pointer to the exception table reads, if it is relative, as its own place.
+        let description = self.address + entry.offset() as u64;
+        let own_bytes = description..description + entry.entry_len() as u64 + 4;
+        let exception_table = entry.lsda().map(|pointer| Address(pointer.pointer()));
+        self.all.push(Frame {
+            range: start..start + entry.len(),
+            description,
+            personality: entry.personality(),
+            exception_table: exception_table.filter(|at| at.0 != 0 && !own_bytes.contains(at)),
+            is_signal_frame: entry.is_signal_trampoline(),
+            needs_relocation: encodings
+                .into_iter()
+                .flatten()
+                .any(|encoding| encoding.application() != gimli::DW_EH_PE_pcrel),
+        });
+    }
+}
