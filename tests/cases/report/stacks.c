@@ -21,7 +21,7 @@
 //@ bug call_through_null: memory-fault "JUMP to 0x000000000000"
 //@   symbols: "#1 " "in scenario_call_through_null"
 //@ bug pointer_from_freed_block: memory-fault "bytes of a freed block"
-//@ ok backtrace_is_original
+//@ ok: backtrace_is_original
 #include "case.h"
 
 #include <alloca.h>
