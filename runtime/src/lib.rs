@@ -19,6 +19,7 @@ pub mod report;
 #[cfg(any(test, feature = "shared"))]
 mod scratch;
 pub mod shadow;
+mod side_stack;
 pub mod signals;
 pub mod sweep;
 pub mod thread;

@@ -9,12 +9,12 @@ use super::machine::{FRAME_POINTER, STACK_POINTER};
 use super::rule::{Base, Rule};
 use crate::module::Module;
 
-/// Room for compilers' tables, and little enough for a small stack.
+/// Room for any table that a compiler or assembly programmer writes.
 struct OnStack;
 
 impl UnwindContextStorage<usize> for OnStack {
-    type Rules = [(Register, RegisterRule<usize>); 20];
-    type Stack = [UnwindTableRow<usize, Self>; 4];
+    type Rules = [(Register, RegisterRule<usize>); 48];
+    type Stack = [UnwindTableRow<usize, Self>; 8];
 }
 
 /// The rule for the frame that is executing the instruction at `address`.

@@ -10,7 +10,7 @@ mod stack;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{options, thread};
+use crate::{options, side_stack, thread};
 use depot::Depot;
 use rule::Rule;
 use stack::Stack;
@@ -90,7 +90,10 @@ pub fn forget_rules() {
 }
 
 fn rule_for(return_address: usize) -> Rule {
-    eh_frame::rule_at(return_address.wrapping_sub(1)).unwrap_or(Rule::END)
+    let mut rule = None;
+    // Reading the tables takes more stack than a signal handler that allocates may have.
+    side_stack::run(&mut || rule = eh_frame::rule_at(return_address.wrapping_sub(1)));
+    rule.unwrap_or(Rule::END)
 }
 
 #[cfg(test)]
