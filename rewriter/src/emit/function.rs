@@ -149,10 +149,10 @@ impl<S: Assembler> Writer<'_, S> {
             .checks
             .partition_point(|(before, _)| *before < first)..];
         let mut dispatching = None;
-        for index in first..end {
+        for (index, &is_loop_head) in (first..end).zip(&is_loop_head[first..]) {
             let instruction = &function.instructions[index];
             self.out.buffer().mark_frame(instruction.address);
-            if is_loop_head[index] && instruction.address.0.is_multiple_of(8) && index > first {
+            if is_loop_head && instruction.address.0.is_multiple_of(8) && index > first {
                 self.out
                     .buffer()
                     .start_run(instruction.address, RunKind::Inserted);
@@ -182,9 +182,7 @@ impl<S: Assembler> Writer<'_, S> {
 
             let is_adjacent =
                 index + 1 < end && function.instructions[index + 1].address == instruction.end();
-            if instruction.flow.continues() && !is_adjacent
-                || instruction.flow == Flow::Trap && !is_adjacent
-            {
+            if !is_adjacent && (instruction.flow.continues() || instruction.flow == Flow::Trap) {
                 self.out
                     .buffer()
                     .start_run(instruction.address, RunKind::Inserted);
