@@ -261,7 +261,9 @@ fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, caller: &C
             (_, Family::Malloc) => releasing,
             _ => return false,
         };
-        allocating != releasing && using_malloc != image_at(os::libc_free_address())
+        // A tail call hides the image that made it, so the two may seem to be the same.
+        using_malloc != image_at(os::libc_free_address())
+            && (allocating != releasing || os::some_image_hides_its_operators())
     })
 }
 

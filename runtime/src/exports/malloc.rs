@@ -126,7 +126,9 @@ unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
 /// A block may be released with its pages still protected, and must then be poisoned.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mprotect(start: *mut c_void, len: usize, protection: c_int) -> c_int {
-    HEAP.note_protected(start as usize);
+    if protection & libc::PROT_WRITE == 0 {
+        HEAP.note_protected(start as usize);
+    }
     // SAFETY: the program's own call.
     unsafe { next::mprotect(start, len, protection) }
 }

@@ -52,7 +52,7 @@ impl State {
     pub const QUARANTINED: u32 = 1 << 21;
     /// `realloc` made this block.
     pub const RESIZED: u32 = 1 << 22;
-    /// The program changed the protection of its pages.
+    /// The program took write access from its pages.
     pub const PROTECTED: u32 = 1 << 23;
     const ALLOCATOR_SHIFT: u32 = 24;
     const RELEASER_SHIFT: u32 = 28;

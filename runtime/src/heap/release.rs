@@ -77,8 +77,8 @@ impl Heap {
         }
         let size = slot.size(state);
         if state.has(State::PROTECTED) {
-            let first_page = (address - GRANULE) / PAGE * PAGE;
-            memory::make_writable(first_page, address + size + GRANULE - first_page);
+            let first_page = address / PAGE * PAGE;
+            memory::make_writable(first_page, address + size - first_page);
         }
         // SAFETY: a live block is mapped, with a granule of redzone on each side.
         let damage = |start| unsafe { poison::first_damaged(start, GRANULE) };
@@ -131,7 +131,7 @@ impl Heap {
         }
     }
 
-    /// Notes that the program changed the protection of the page at `address`.
+    /// Notes that the program took write access from the page at `address`.
     pub fn note_protected(&self, address: usize) {
         let span = self.view.table().span_at(address);
         let slot = span.and_then(|span| span.slot(span.nearest_index(address)));

@@ -151,6 +151,7 @@ impl Space {
     /// Extends the view to `units`.
     fn cover(&mut self, view: &View, units: usize) -> Option<()> {
         const ENTRY: usize = size_of::<usize>();
+        const CHEAP_TABLE_GROWTH: usize = 4 << 20;
         if units > self.capacity / UNIT {
             return None;
         }
@@ -162,6 +163,11 @@ impl Space {
         }
         let table_len = (units * ENTRY).next_multiple_of(PAGE);
         if table_len > self.table_len {
+            // The table never shrinks, so it must not grow for a request that is bound to fail.
+            if table_len - self.table_len > CHEAP_TABLE_GROWTH {
+                let len = (units - self.top) * UNIT;
+                memory::could_map(view.table().address_of(self.top), len).then_some(())?;
+            }
             let end = view.table.load(Relaxed) as usize + self.table_len;
             memory::map_at(end, table_len - self.table_len).then_some(())?;
             self.table_len = table_len;

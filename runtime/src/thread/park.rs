@@ -5,7 +5,8 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::Thread;
-use crate::os::{self, tasks};
+use crate::options;
+use crate::os::{self, signal::Mask, tasks};
 
 pub(super) const RUNNING: u32 = 0;
 /// In a blocking call.
@@ -21,6 +22,17 @@ pub(super) const WATCHED: u32 = 5;
 
 /// Goes up whenever a sweep lets the threads go.
 pub(super) static RESUMPTIONS: AtomicU32 = AtomicU32::new(0);
+
+/// Sleeps for as long as something holds that only the end of a sweep changes.
+pub(super) fn wait_while(condition: impl Fn() -> bool) {
+    loop {
+        let resumptions = RESUMPTIONS.load(Acquire);
+        if !condition() {
+            return;
+        }
+        os::wait(&RESUMPTIONS, resumptions, None);
+    }
+}
 
 impl Thread {
     pub(super) fn change(&self, from: u32, to: u32) -> bool {
@@ -48,7 +60,12 @@ pub fn park(sp: usize) {
         if thread.state.load(Acquire) != SIGNALLED || !tasks::exists(thread.tid.load(Relaxed)) {
             return;
         }
-        os::yield_now();
+        let blocked = Mask(0).apply(libc::SIG_BLOCK);
+        if blocked.contains(options::get().sweep_signal) {
+            thread.stop_if_signalled();
+        } else {
+            os::yield_now();
+        }
     }
 }
 
@@ -58,13 +75,12 @@ pub fn unpark() -> Option<usize> {
     let thread = super::registered()?;
     let sp = thread.sp.load(Relaxed);
     loop {
-        let resumptions = RESUMPTIONS.load(Acquire);
         match thread.state.load(Acquire) {
             PARKED if thread.change(PARKED, RUNNING) => return Some(sp),
             PARKED => {}
             // In the child of a bare `clone`, no sweep is going to end.
             HELD if !tasks::exists(thread.tid.load(Relaxed)) => return None,
-            HELD => drop(os::wait(&RESUMPTIONS, resumptions, None)),
+            HELD => wait_while(|| thread.state.load(Acquire) == HELD),
             _ => return None,
         }
     }

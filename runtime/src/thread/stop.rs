@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::time::Duration;
 
-use super::park::{HELD, PARKED, RESUMPTIONS, RUNNING, SIGNALLED, STOPPED, WATCHED};
+use super::park::{HELD, PARKED, RESUMPTIONS, RUNNING, SIGNALLED, STOPPED, WATCHED, wait_while};
 use super::{Member, Registry, Thread};
 use crate::os::tasks::{self, Status};
 use crate::os::{self, signal};
@@ -38,21 +38,26 @@ pub fn answer_stop_signal(info: &libc::siginfo_t) -> bool {
     };
     // SAFETY: `Stopped::ask` sent it, and records are never unmapped.
     let thread = unsafe { &*(record as *const Thread) };
-    let resumptions = RESUMPTIONS.load(Acquire);
-    if thread.tid.load(Relaxed) == os::tid() && thread.state.load(Acquire) == SIGNALLED {
-        os::with_registers_on_stack(|sp| {
-            thread.publish(sp);
-            if thread.settle(STOPPED) {
-                while RESUMPTIONS.load(Acquire) == resumptions {
-                    os::wait(&RESUMPTIONS, resumptions, None);
-                }
-            }
-        });
+    if thread.tid.load(Relaxed) == os::tid() {
+        thread.stop_if_signalled();
     }
     true
 }
 
 impl Thread {
+    /// The calling thread waits out the sweep that has signalled it.
+    pub(super) fn stop_if_signalled(&self) {
+        if self.state.load(Acquire) != SIGNALLED {
+            return;
+        }
+        os::with_registers_on_stack(|sp| {
+            self.publish(sp);
+            if self.settle(STOPPED) {
+                wait_while(|| self.state.load(Acquire) == STOPPED);
+            }
+        });
+    }
+
     /// An alternate stack may lie inside the thread's own, above frames that are still live.
     fn publish(&self, sp: usize) {
         self.sp
@@ -170,7 +175,7 @@ impl<'a> Stopped<'a> {
         }
     }
 
-    /// Deals with a thread that has not answered, and says whether it blocks the signal.
+    /// Deals with a thread that has not answered, and says whether it may never.
     fn chase(&mut self, member: Member) -> bool {
         let thread = member.thread;
         match tasks::status(member.tid, self.buffer) {
@@ -189,6 +194,10 @@ impl<'a> Stopped<'a> {
                 }
             }
             Status::Running { blocked } if blocked.contains(self.signal) => return true,
+            Status::Unknown => {
+                self.send(member);
+                return true;
+            }
             // The first signal may have merged with one left from an earlier sweep.
             _ if thread.state.load(Acquire) == SIGNALLED => self.send(member),
             _ => {}

@@ -7,6 +7,11 @@ pub fn map_at(start: usize, len: usize) -> bool {
     map_vacant(start, len, PROT_READ | PROT_WRITE).is_ok()
 }
 
+pub fn could_map(start: usize, len: usize) -> bool {
+    // SAFETY: the mapping was just made.
+    map_at(start, len) && unsafe { unmap_at(start, len) }
+}
+
 pub(super) fn map_vacant(start: usize, len: usize, protection: i32) -> Result<(), i32> {
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
     // SAFETY: it replaces no mapping.

@@ -11,6 +11,7 @@ mod file;
 mod glibc;
 pub mod mappings;
 pub mod memory;
+mod operators;
 pub mod signal;
 pub mod tasks;
 
@@ -21,6 +22,7 @@ use core::time::Duration;
 
 pub use file::File;
 pub use glibc::*;
+pub use operators::some_image_hides_its_operators;
 pub use signal::die_by;
 
 unsafe extern "C" {
