@@ -70,6 +70,13 @@ impl Heap {
             .min_by_key(|block| block.rank(address))
     }
 
+    /// Whether a released block holds `address`. It is much quicker than `describe`.
+    pub fn is_released(&self, address: usize) -> bool {
+        let span = self.view.table().span_at(address);
+        let block = span.and_then(|span| Block::in_slot(span.slot(span.nearest_index(address))?));
+        block.is_some_and(|block| block.released.is_some() && block.rank(address).0 == 0)
+    }
+
     /// The end of the live block that holds `address`.
     #[inline]
     pub fn live_end(&self, address: usize) -> Option<usize> {

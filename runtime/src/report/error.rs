@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use crate::heap::Block;
+use crate::heap::{Block, HEAP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -36,12 +36,11 @@ impl Kind {
         }
     }
 
-    /// What it is to touch the unaddressable heap byte at `address`, in or beside `block`.
-    pub fn of_touching(address: usize, block: Option<&Block>) -> Self {
-        let inside = |block: &Block| address.wrapping_sub(block.start) < block.size.max(1);
-        match block {
-            Some(block) if block.released.is_some() && inside(block) => Self::HeapUseAfterFree,
-            _ => Self::HeapBufferOverflow,
+    /// What it is to touch the unaddressable heap byte at `address`.
+    pub fn of_touching(address: usize) -> Self {
+        match HEAP.is_released(address) {
+            true => Self::HeapUseAfterFree,
+            false => Self::HeapBufferOverflow,
         }
     }
 }

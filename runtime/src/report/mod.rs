@@ -33,8 +33,9 @@ use symbols::Symbols;
 
 /// Guarded code at `caller` is about to make `access`, of which `bad` is the first bad byte.
 pub fn bad_access(access: Access, bad: usize, caller: &Caller) -> Verdict {
-    let error = touching(bad, Action::Access(access));
-    raise(&error, caller, Site::at(caller.pc, error.kind))
+    let site = Site::at(caller.pc, Kind::of_touching(bad));
+    // Finding the nearest block takes longer than all else, so a repeat does without.
+    (site.recall()).unwrap_or_else(|| raise(&touching(bad, Action::Access(access)), caller, site))
 }
 
 pub fn double_free(address: usize, caller: &Caller) {
@@ -98,12 +99,11 @@ pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
 }
 
 fn touching(address: usize, action: Action<'_>) -> Error<'_> {
-    let block = heap::describe(address);
     Error {
-        kind: Kind::of_touching(address, block.as_ref()),
+        kind: Kind::of_touching(address),
         action,
         address,
-        block,
+        block: heap::describe(address),
     }
 }
 
@@ -116,28 +116,23 @@ fn releasing(address: usize, kind: Kind, action: Action<'_>) -> Error<'_> {
 
 /// For an error found in a function of the runtime that the program called.
 fn raise_in_call(error: &Error<'_>, caller: &Caller) -> Verdict {
-    raise(
-        error,
-        caller,
-        Site::called(trace::capture(caller), error.kind),
-    )
+    let site = Site::called(trace::capture(caller), error.kind);
+    site.recall().unwrap_or_else(|| raise(error, caller, site))
 }
 
-/// `alias` is a cheap name for the error's site, under which a repeat is recognised at once.
+/// `alias` is a cheap name for the error's site, under which a repeat can be recalled at once.
 fn raise(error: &Error<'_>, caller: &Caller, alias: Site) -> Verdict {
-    alias.recall().unwrap_or_else(|| {
-        system::keeping_errno(|| {
-            // An error in another library's constructor must follow the options too.
-            process::start();
-            let session = Session::begin();
-            let mut verdict = Verdict::Suppressed;
-            session.run(&mut || verdict = judge(error, caller));
-            if verdict != Verdict::Suppressed && !control::get().keep_going {
-                outcome::stop();
-            }
-            alias.remember(verdict);
-            verdict
-        })
+    system::keeping_errno(|| {
+        // An error in another library's constructor must follow the options too.
+        process::start();
+        let session = Session::begin();
+        let mut verdict = Verdict::Suppressed;
+        session.run(&mut || verdict = judge(error, caller));
+        if verdict != Verdict::Suppressed && !control::get().keep_going {
+            outcome::stop();
+        }
+        alias.remember(verdict);
+        verdict
     })
 }
 
