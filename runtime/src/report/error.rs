@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 
 use crate::heap::{Block, HEAP};
+use crate::side_stack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -82,4 +83,18 @@ pub struct Error<'a> {
     pub address: usize,
     /// As it was when the error was found.
     pub block: Option<Block>,
+}
+
+impl<'a> Error<'a> {
+    /// Searches for the nearest block, which takes more time and stack than a repeat can spare.
+    pub fn new(kind: Kind, action: Action<'a>, address: usize) -> Self {
+        let mut error = Self {
+            kind,
+            action,
+            address,
+            block: None,
+        };
+        side_stack::run(&mut || error.block = HEAP.describe(address));
+        error
+    }
 }

@@ -21,7 +21,7 @@ use alloc::vec::Vec;
 use crate::check::Access;
 use crate::module::Module;
 use crate::trace::{self, Caller};
-use crate::{heap, images, process, shadow};
+use crate::{images, process, shadow};
 pub use control::init;
 pub use damage::expect_damage;
 use error::{Action, Error, Kind, Operation};
@@ -33,23 +33,18 @@ use symbols::Symbols;
 
 /// Guarded code at `caller` is about to make `access`, of which `bad` is the first bad byte.
 pub fn bad_access(access: Access, bad: usize, caller: &Caller) -> Verdict {
-    let site = Site::at(caller.pc, Kind::of_touching(bad));
-    // Finding the nearest block takes longer than all else, so a repeat does without.
-    (site.recall()).unwrap_or_else(|| raise(&touching(bad, Action::Access(access)), caller, site))
+    let kind = Kind::of_touching(bad);
+    let site = Site::at(caller.pc, kind);
+    (site.recall())
+        .unwrap_or_else(|| raise(&Error::new(kind, Action::Access(access), bad), caller, site))
 }
 
 pub fn double_free(address: usize, caller: &Caller) {
-    raise_in_call(
-        &releasing(address, Kind::DoubleFree, Action::Release),
-        caller,
-    );
+    raise_in_call(Kind::DoubleFree, Action::Release, address, caller);
 }
 
 pub fn invalid_free(address: usize, caller: &Caller) {
-    raise_in_call(
-        &releasing(address, Kind::InvalidFree, Action::Release),
-        caller,
-    );
+    raise_in_call(Kind::InvalidFree, Action::Release, address, caller);
 }
 
 pub fn mismatch(address: usize, allocated_by: &str, released_by: &str, caller: &Caller) {
@@ -57,16 +52,18 @@ pub fn mismatch(address: usize, allocated_by: &str, released_by: &str, caller: &
         allocated_by,
         released_by,
     };
-    raise_in_call(
-        &releasing(address, Kind::AllocDeallocMismatch, action),
-        caller,
-    );
+    raise_in_call(Kind::AllocDeallocMismatch, action, address, caller);
 }
 
 /// The heap found, during `caller`, that the byte at `address` no longer holds poison.
 pub fn damaged_poison(address: usize, caller: &Caller) {
     if !damage::is_expected(address) {
-        raise_in_call(&touching(address, Action::EarlierWrite), caller);
+        raise_in_call(
+            Kind::of_touching(address),
+            Action::EarlierWrite,
+            address,
+            caller,
+        );
     }
 }
 
@@ -77,7 +74,7 @@ pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
     let address = fault
         .operation
         .map_or(0, |_| unsafe { info.si_addr() } as usize);
-    let mut error = touching(address, Action::Fault(fault));
+    let mut error = Error::new(Kind::of_touching(address), Action::Fault(fault), address);
     // Large blocks are made inaccessible instead of being poisoned.
     if error.block.is_none() || shadow::first_bad(address, 1).is_none() {
         error.kind = Kind::MemoryFault;
@@ -98,26 +95,10 @@ pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
     outcome::stop()
 }
 
-fn touching(address: usize, action: Action<'_>) -> Error<'_> {
-    Error {
-        kind: Kind::of_touching(address),
-        action,
-        address,
-        block: heap::describe(address),
-    }
-}
-
-fn releasing(address: usize, kind: Kind, action: Action<'_>) -> Error<'_> {
-    Error {
-        kind,
-        ..touching(address, action)
-    }
-}
-
 /// For an error found in a function of the runtime that the program called.
-fn raise_in_call(error: &Error<'_>, caller: &Caller) -> Verdict {
-    let site = Site::called(trace::capture(caller), error.kind);
-    site.recall().unwrap_or_else(|| raise(error, caller, site))
+fn raise_in_call(kind: Kind, action: Action<'_>, address: usize, caller: &Caller) -> Verdict {
+    let site = Site::called(trace::capture(caller), kind);
+    (site.recall()).unwrap_or_else(|| raise(&Error::new(kind, action, address), caller, site))
 }
 
 /// `alias` is a cheap name for the error's site, under which a repeat can be recalled at once.
