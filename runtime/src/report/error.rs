@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use crate::heap::{Block, HEAP};
+use crate::heap::{self, Block, HEAP};
 use crate::side_stack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +94,7 @@ impl<'a> Error<'a> {
             address,
             block: None,
         };
-        side_stack::run(&mut || error.block = HEAP.describe(address));
+        side_stack::run(&mut || error.block = heap::describe(address));
         error
     }
 }
