@@ -33,7 +33,24 @@ fn main() -> Result<ExitCode> {
             Ok(check(job, &tool).map_err(|error| format!("{error:#}"))?)
         })
     };
-    Ok(libtest_mimic::run(&arguments, JOBS.iter().map(trial).collect()).exit_code())
+    let mut trials: Vec<_> = JOBS.iter().map(trial).collect();
+    trials.push(Trial::test("python3.11 is stopped at a bug", move || {
+        Ok(check_python_is_stopped(&tool).map_err(|error| format!("{error:#}"))?)
+    }));
+    Ok(libtest_mimic::run(&arguments, trials).exit_code())
+}
+
+/// The percentage is the tool's own claim; this shows that a stock program's checks are live.
+fn check_python_is_stopped(tool: &Tool) -> Result<()> {
+    let python = workspace::scratch_dir("debian/python-bug")?.join("python3.11");
+    tool.guard(Path::new("/usr/bin/python3.11"), &python, &[])?;
+    let script = workspace::root().join("tests/suites/debian/inputs/stale_view.py");
+    let outcome = Command::new(python).arg(script).env_clear().run()?;
+    ensure!(
+        outcome.stdout == b"0\n" && outcome.stderr_text().contains("heap-use-after-free"),
+        "expected one good read, then a report\n{outcome}"
+    );
+    Ok(())
 }
 
 fn check(job: &Job, tool: &Tool) -> Result<()> {
