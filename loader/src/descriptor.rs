@@ -41,6 +41,8 @@ pub struct Descriptor {
     /// Whole pages of pointers that the rewriter added. The runtime makes them read-only once
     /// the image is relocated.
     pub sealed: Span,
+    /// Sorted [`Span`]s of original code that the user excluded from checking.
+    pub excluded: Span,
 }
 
 pub mod flags {

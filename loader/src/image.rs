@@ -46,6 +46,17 @@ impl<'a> Image<'a> {
         Some(self.original(return_address.wrapping_sub(1))? + 1)
     }
 
+    /// Whether the user excluded the code at this original address from checking.
+    pub fn is_excluded(self, address: usize) -> bool {
+        let table = self.locate(self.descriptor.excluded);
+        let count = table.len() / size_of::<Span>();
+        // SAFETY: the table is aligned, in the image's read-only memory, which `new` requires be mapped.
+        let spans = unsafe { core::slice::from_raw_parts(table.start as *const Span, count) };
+        let address = address.wrapping_sub(self.bias()) as u64;
+        let next = spans.get(spans.partition_point(|span| span.end <= address));
+        next.is_some_and(|span| span.contains(address))
+    }
+
     /// Where to go on if the instruction at `pc` faulted and is a probe.
     pub fn after_probe(self, pc: usize) -> Option<usize> {
         let (run, offset) = self.run_at(pc)?;

@@ -11,3 +11,5 @@ pub mod abi;
 pub mod address_map;
 pub mod descriptor;
 pub mod image;
+pub mod name;
+pub mod pattern;

@@ -1,5 +1,6 @@
+use std::ffi::OsStr;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use weavec_arch::buffer::OutOfRange;
 
@@ -16,7 +17,13 @@ pub enum Error {
     /// A sound file past one of the stated limits.
     #[error("it is too large: {0}")]
     Limit(String),
-    #[error("cannot {action} {}: {source}", path.display())]
+    #[error("cannot find {name}, which {needed_by} needs; add its folder to LD_LIBRARY_PATH")]
+    MissingLibrary { name: String, needed_by: String },
+    #[error("its library {}: {source}", shown(path))]
+    InLibrary { path: PathBuf, source: Box<Error> },
+    #[error("--exclude {} matches no function symbol, code or library that would be guarded", shown(.0))]
+    NothingExcluded(String),
+    #[error("cannot {action} {}: {source}", shown(path))]
     Io {
         action: &'static str,
         path: PathBuf,
@@ -29,6 +36,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub(crate) fn unsupported(reason: impl Into<String>) -> Self {
         Self::Unsupported(reason.into())
+    }
+
+    pub(crate) fn in_library(path: &Path) -> impl Fn(Self) -> Self {
+        move |source| Self::InLibrary {
+            path: path.into(),
+            source: source.into(),
+        }
     }
 
     pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>) -> impl Fn(io::Error) -> Self {
@@ -45,4 +59,9 @@ impl From<OutOfRange> for Error {
     fn from(error: OutOfRange) -> Self {
         Self::Limit(error.to_string())
     }
+}
+
+/// A name from a file or a user, on one line and without control characters.
+pub fn shown(name: impl AsRef<OsStr>) -> String {
+    name.as_ref().to_string_lossy().escape_debug().to_string()
 }

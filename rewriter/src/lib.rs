@@ -7,7 +7,10 @@ mod analyse;
 mod elf;
 mod emit;
 mod error;
-pub mod files;
+mod exclude;
+mod files;
+mod job;
+mod libraries;
 mod lift;
 mod plan;
 mod program;
@@ -18,27 +21,28 @@ use rayon::prelude::*;
 use weavec_arch::Architecture;
 use weavec_arch::x86_64::X86_64;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, shown};
+pub use exclude::Exclusion;
+pub use job::guard_file;
 pub use summary::Summary;
 
 use analyse::{Analysis, Function};
 use emit::{Additions, PartCopy};
-use program::{Program, size};
-use summary::AccessCounts;
+use lift::Lifted;
+use program::{Program, Ranges, size};
+use summary::{AccessCounts, Unguarded};
+
+const RUNTIME_PREFIX: &str = "libweavec-rt-";
 
 /// The name under which the runtime is written beside guarded files.
-pub const RUNTIME_NAME: &str = concat!(
-    "libweavec-rt-",
-    env!("CARGO_PKG_VERSION"),
-    "-",
-    env!("RUNTIME_DIGEST"),
-    ".so"
-);
+fn runtime_name() -> String {
+    let (version, digest) = (env!("CARGO_PKG_VERSION"), env!("RUNTIME_DIGEST"));
+    format!("{RUNTIME_PREFIX}{version}-{digest}.so")
+}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Checks {
     /// Look for the poison byte inline, and ask the shadow only where it is found
-    #[default]
     Filter,
     /// Ask the shadow at every access: much slower, but never reads the memory being checked
     Shadow,
@@ -46,30 +50,72 @@ pub enum Checks {
     None,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
-    pub checks: Checks,
+    /// Also guard the libraries that it needs, into a folder beside the output
+    #[arg(long)]
+    pub with_libs: bool,
+
+    /// Leave code unchecked: a function's name or glob, 0xSTART-0xEND, or a library's name
+    #[arg(long = "exclude", value_name = "PATTERN")]
+    pub exclusions: Vec<Exclusion>,
+
+    /// How accesses are checked [default: shadow for a file that poisons memory through ASan's
+    /// interface, otherwise filter]
+    #[arg(long, value_enum)]
+    pub checks: Option<Checks>,
 }
 
-pub struct Guarded {
-    pub bytes: Vec<u8>,
-    pub summary: Summary,
+/// A file's place among the others.
+struct Setting {
+    /// The names and paths that the user may know it by.
+    paths: Vec<String>,
+    /// Whether it goes in the folder of libraries, one level below the runtime.
+    is_dependency: bool,
+    links: elf::LinkChanges,
+}
+
+struct Guarded {
+    bytes: Vec<u8>,
+    summary: Summary,
 }
 
 /// Guards the contents of one file.
-pub fn guard(input: &[u8], options: &Options) -> Result<Guarded> {
+fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarded> {
     let file = elf::File::parse(input)?;
-    let program = elf::read(&file)?;
-    let (additions, summary) = rewrite::<X86_64>(&program, options.checks)?;
-    let runtime = (options.checks != Checks::None).then_some(RUNTIME_NAME);
+    let chose_shadow = options.checks.is_none() && elf::poisons_memory(&file);
+    let usual = if chose_shadow {
+        Checks::Shadow
+    } else {
+        Checks::Filter
+    };
+    let checks = options.checks.unwrap_or(usual);
+    if checks != Checks::None {
+        let up = if setting.is_dependency { "../" } else { "" };
+        let runtime = format!("$ORIGIN/{up}{}", runtime_name());
+        setting.links.first_needed.insert(0, runtime.into());
+    }
+    let program = elf::read(&file, &setting.links)?;
+    let lifted = lift::lift::<X86_64>(&program);
+    let symbols = || elf::function_symbols(&file);
+    let (excluded, exclusions_met) = exclude::find(&options.exclusions, &setting, symbols, &lifted);
+    let (additions, summary) = rewrite::<X86_64>(&program, &lifted, checks, &excluded)?;
     Ok(Guarded {
-        bytes: elf::relink(&file, &program, &additions, runtime)?,
-        summary,
+        bytes: elf::relink(&file, &program, &additions, &setting.links)?,
+        summary: Summary {
+            chose_shadow,
+            exclusions_met,
+            ..summary
+        },
     })
 }
 
-fn rewrite<A: Architecture>(program: &Program, checks: Checks) -> Result<(Additions, Summary)> {
-    let lifted = &lift::lift::<A>(program);
+fn rewrite<A: Architecture>(
+    program: &Program,
+    lifted: &Lifted,
+    checks: Checks,
+    excluded: &Ranges,
+) -> Result<(Additions, Summary)> {
     let copy_functions = || -> (Vec<Vec<PartCopy>>, Vec<AccessCounts>) {
         let tools = || (A::decoder(&program.segments), gimli::UnwindContext::new());
         let copies = lifted
@@ -78,7 +124,7 @@ fn rewrite<A: Architecture>(program: &Program, checks: Checks) -> Result<(Additi
             .map_init(tools, |(decoder, context), parts| {
                 let function = Function::decode::<A>(program, lifted, parts, decoder, context);
                 let analysis = Analysis::new::<A>(program, lifted, &function, decoder);
-                let plan = plan::plan::<A>(program, &analysis, checks);
+                let plan = plan::plan::<A>(program, &analysis, checks, excluded);
                 let mut copies = emit::emit_function::<A>(program, lifted, &analysis, &plan);
                 drop(analysis);
                 for (copy, part) in copies.iter_mut().zip(function.parts) {
@@ -100,14 +146,19 @@ fn rewrite<A: Architecture>(program: &Program, checks: Checks) -> Result<(Additi
         ..Summary::default()
     };
     for part in &lifted.parts {
-        *match part.survey.obstacle {
-            None => &mut summary.guarded_bytes,
-            Some(obstacle) => summary.unguarded_bytes.entry(obstacle).or_default(),
-        } += size(&part.range);
+        let mut count = |why, bytes| *summary.unguarded_bytes.entry(why).or_default() += bytes;
+        let left_out = excluded.size_within(&part.range);
+        if left_out > 0 {
+            count(Unguarded::Excluded, left_out);
+        }
+        match (part.survey.obstacle, size(&part.range) - left_out) {
+            (None, rest) => summary.guarded_bytes += rest,
+            (Some(obstacle), rest) => count(obstacle, rest),
+        }
     }
     let copies = copies.into_iter().flatten().collect();
     Ok((
-        emit::link::<A>(program, lifted, copies, &redirects, checks)?,
+        emit::link::<A>(program, lifted, copies, &redirects, checks, excluded)?,
         summary,
     ))
 }

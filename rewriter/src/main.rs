@@ -1,9 +1,9 @@
 use std::io::{Write, stderr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use weavec_rewrite::{Checks, Options, files};
+use weavec_rewrite::{Options, guard_file, shown};
 
 /// AddressSanitizer for programs that you cannot recompile.
 ///
@@ -21,18 +21,17 @@ struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
-    /// How accesses are checked
-    #[arg(long, value_enum, default_value_t)]
-    checks: Checks,
+    #[command(flatten)]
+    options: Options,
 }
 
 fn main() -> ExitCode {
     let Arguments {
         input,
         output,
-        checks,
+        options,
     } = Arguments::parse();
-    let (message, status) = match files::guard_file(&input, &output, &Options { checks }) {
+    let (message, status) = match guard_file(&input, &output, &options) {
         Ok(summary) => (
             format!("{} -> {}\n{summary}", shown(&input), shown(&output)),
             ExitCode::SUCCESS,
@@ -45,8 +44,4 @@ fn main() -> ExitCode {
     // With nowhere to say it, the status still tells.
     _ = stderr().write_all(message.as_bytes());
     status
-}
-
-fn shown(path: &Path) -> String {
-    path.to_string_lossy().escape_debug().to_string()
 }

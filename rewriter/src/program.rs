@@ -90,6 +90,13 @@ impl Ranges {
         self.0.iter().map(size).sum()
     }
 
+    pub fn size_within(&self, bounds: &Range<Address>) -> u64 {
+        let rest = &self.0[self.0.partition_point(|range| range.end <= bounds.start)..];
+        (rest.iter().take_while(|range| range.start < bounds.end))
+            .map(|range| size(&(range.start.max(bounds.start)..range.end.min(bounds.end))))
+            .sum()
+    }
+
     /// From the first range's start to the last one's end.
     pub fn span(&self) -> Range<Address> {
         self.0

@@ -12,6 +12,7 @@ pub enum Unguarded {
     UnwindTables,
     Pinned,
     ReadsOwnAddress,
+    Excluded,
 }
 
 impl Unguarded {
@@ -22,6 +23,7 @@ impl Unguarded {
             Self::UnwindTables => "their unwind or exception tables cannot be moved",
             Self::Pinned => "tied to their address by a text relocation or a restartable sequence",
             Self::ReadsOwnAddress => "in functions that read their own address",
+            Self::Excluded => "excluded",
         }
     }
 }
@@ -34,6 +36,7 @@ pub struct AccessCounts {
     pub outside_heap: u64,
     pub unknown_extent: u64,
     pub speculative: u64,
+    pub excluded: u64,
 }
 
 impl Sum for AccessCounts {
@@ -44,6 +47,7 @@ impl Sum for AccessCounts {
             outside_heap: total.outside_heap + more.outside_heap,
             unknown_extent: total.unknown_extent + more.unknown_extent,
             speculative: total.speculative + more.speculative,
+            excluded: total.excluded + more.excluded,
         })
     }
 }
@@ -57,26 +61,48 @@ pub struct Summary {
     pub accesses: Option<AccessCounts>,
     /// Functions that run unguarded when they are called through a pointer.
     pub unredirected_entries: u64,
+    /// Whether shadow checks were chosen without being asked for.
+    pub chose_shadow: bool,
+    /// For each exclusion, whether it named something in this file.
+    pub exclusions_met: Vec<bool>,
+}
+
+const SHADOW_CHOSEN: &str = "shadow, as it poisons memory through ASan's interface";
+
+impl Summary {
+    fn found_bytes(&self) -> u64 {
+        self.guarded_bytes + self.unguarded_bytes.values().sum::<u64>()
+    }
+
+    /// Rounded down, so that 100% means all.
+    fn share(&self) -> String {
+        let share = (self.guarded_bytes * 10_000).checked_div(self.found_bytes());
+        let share = share.unwrap_or(10_000);
+        let verb = self.accesses.map_or("moved", |_| "guarded");
+        format!("{}.{:02}% {verb}", share / 100, share % 100)
+    }
+
+    pub fn in_one_line(&self) -> String {
+        let checked = self.accesses.unwrap_or_default().checked;
+        let mut line = format!("{}, {checked} accesses checked", self.share());
+        if let Some(bytes) = self.unguarded_bytes.get(&Unguarded::Excluded) {
+            line += &format!(", {bytes} bytes excluded");
+        }
+        if self.chose_shadow {
+            line += &format!(" against the {SHADOW_CHOSEN}");
+        }
+        line
+    }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let found = self.guarded_bytes + self.unguarded_bytes.values().sum::<u64>();
-        // Rounded down, so that 100% means all.
-        let share = (self.guarded_bytes * 10_000)
-            .checked_div(found)
-            .unwrap_or(10_000);
         writeln!(
             out,
-            "  code      {}.{:02}% {} ({} of {found} bytes, {} functions)",
-            share / 100,
-            share % 100,
-            if self.accesses.is_some() {
-                "guarded"
-            } else {
-                "moved"
-            },
+            "  code      {} ({} of {} bytes, {} functions)",
+            self.share(),
             self.guarded_bytes,
+            self.found_bytes(),
             self.functions,
         )?;
         let accesses = self.accesses.unwrap_or_default();
@@ -91,6 +117,9 @@ impl fmt::Display for Summary {
                 out,
                 "  accesses  {checked} checked, {covered} covered by an earlier check, {outside_heap} cannot reach the heap",
             )?,
+        }
+        if self.chose_shadow {
+            writeln!(out, "  checks    {SHADOW_CHOSEN}")?;
         }
         let code = self
             .unguarded_bytes
@@ -112,6 +141,7 @@ impl fmt::Display for Summary {
                 "loads",
                 "speculative, and their address is gone when they are selected",
             ),
+            (accesses.excluded, "accesses", "excluded"),
         ];
         for (count, what, reason) in code.chain(others).filter(|(count, ..)| *count > 0) {
             writeln!(out, "  unguarded {count} {what}: {reason}")?;

@@ -3,11 +3,15 @@
 //! The dynamic loader's own lock-free index is the registry, so lookups work in signal handlers,
 //! before any constructor, and after `dlclose`.
 
+use core::sync::atomic::{AtomicBool, Ordering};
+
 use weavec_loader::descriptor::Descriptor;
 use weavec_loader::image::Image;
 
 use crate::module::Module;
 use crate::os;
+
+static ANY_EXCLUDED: AtomicBool = AtomicBool::new(false);
 
 /// Adopts the program. Libraries announce themselves.
 pub fn init() {
@@ -27,6 +31,16 @@ pub fn original(pc: usize) -> usize {
     at(pc).and_then(|image| image.original(pc)).unwrap_or(pc)
 }
 
+/// Whether the user excluded the code at this original address from checking.
+pub fn is_excluded(address: usize) -> bool {
+    at(address).is_some_and(|image| image.is_excluded(address))
+}
+
+/// Whether any image so far has had excluded code.
+pub fn any_excluded() -> bool {
+    ANY_EXCLUDED.load(Ordering::Relaxed)
+}
+
 /// Makes the pointers that the rewriter added to a relocated image read-only.
 pub fn adopt(descriptor: &'static Descriptor) {
     // SAFETY: callers pass the descriptor of a loaded image.
@@ -35,6 +49,9 @@ pub fn adopt(descriptor: &'static Descriptor) {
             "a file in this process was guarded by another version; guard all files with one"
         ));
     };
+    if !image.locate(descriptor.excluded).is_empty() {
+        ANY_EXCLUDED.store(true, Ordering::Relaxed);
+    }
     let sealed = image.locate(descriptor.sealed);
     if !sealed.is_empty() {
         // SAFETY: these whole pages are written only by relocation, which is over.

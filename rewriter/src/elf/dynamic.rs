@@ -3,6 +3,8 @@
 //! New symbols go at the end of the table, so no existing index or hash chain changes.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 use object::elf::{self, DynamicTag};
 use object::pod::{bytes_of, bytes_of_slice};
@@ -10,20 +12,23 @@ use object::read::elf::ProgramHeader;
 use object::{I64, U32, U64};
 use weavec_arch::Address;
 
-use super::{Dyn, File, LE, Rela, Symbol};
+use super::{Dyn, File, LE, LinkChanges, Rela, SearchPath, Symbol};
 use crate::emit::Slot;
 use crate::error::Result;
 
-/// The most entries that relinking adds, counting the terminator.
-const MOST_ADDED: usize = 8;
+/// The most entries that relinking adds, besides libraries, counting the terminator.
+const MOST_ADDED: usize = 10;
 
 /// The writable space that the dynamic section needs if it cannot grow in place.
-pub fn space_to_move(file: &File) -> u64 {
-    ((file.dynamic.len() + MOST_ADDED) * size_of::<Dyn>()) as u64
+pub fn space_to_move(file: &File, links: &LinkChanges) -> u64 {
+    ((file.dynamic.len() + links.first_needed.len() + MOST_ADDED) * size_of::<Dyn>()) as u64
 }
 
 pub struct Dynamic {
     entries: Vec<(DynamicTag, u64)>,
+    strings: Vec<u8>,
+    /// Words of the input that now name another string, by their offset in the file.
+    pub renamed: Vec<(usize, u32)>,
     /// The tables that have grown, by the tag that holds their address.
     pub tables: Vec<(DynamicTag, Vec<u8>)>,
 }
@@ -33,7 +38,7 @@ impl Dynamic {
         file: &File,
         slots: &[(Address, Slot)],
         relocatable: bool,
-        runtime: Option<&str>,
+        links: &LinkChanges,
     ) -> Result<Self> {
         let entries = file
             .dynamic
@@ -41,23 +46,11 @@ impl Dynamic {
             .map(|entry| (entry.d_tag.get(LE), entry.d_val.get(LE)));
         let mut dynamic = Self {
             entries: entries.collect(),
+            strings: file.strings.to_vec(),
+            renamed: Vec::new(),
             tables: Vec::new(),
         };
-        let mut strings = file.strings.to_vec();
-        let mut add_string = |text: &str| {
-            let offset = strings.len();
-            strings.extend(text.bytes().chain([0]));
-            offset
-        };
-        if let Some(runtime) = runtime {
-            dynamic.entries.insert(
-                0,
-                (
-                    elf::DT_NEEDED,
-                    add_string(&format!("$ORIGIN/{runtime}")) as u64,
-                ),
-            );
-        }
+        dynamic.change_links(file, links);
 
         let mut symbols = bytes_of_slice(file.symbols).to_vec();
         let mut indices = BTreeMap::new();
@@ -69,7 +62,8 @@ impl Dynamic {
                 Slot::Import(entry) => {
                     let next = (file.symbols.len() + indices.len()) as u32;
                     let index = *indices.entry(entry).or_insert_with(|| {
-                        symbols.extend(bytes_of(&import(add_string(&entry.symbol()))));
+                        let name = dynamic.add_string(entry.symbol().as_ref());
+                        symbols.extend(bytes_of(&import(name)));
                         next
                     });
                     (index, file.machine.import, 0)
@@ -83,6 +77,7 @@ impl Dynamic {
             });
         }
 
+        let strings = std::mem::take(&mut dynamic.strings);
         dynamic.set(elf::DT_STRSZ, strings.len() as u64);
         dynamic
             .tables
@@ -90,6 +85,42 @@ impl Dynamic {
         dynamic.extend_versions_and_hash(file, indices.len())?;
         dynamic.extend_relocations(file, &added);
         Ok(dynamic)
+    }
+
+    fn add_string(&mut self, text: &OsStr) -> u64 {
+        let offset = self.strings.len() as u64;
+        self.strings.extend(text.as_bytes().iter().chain(&[0]));
+        offset
+    }
+
+    fn change_links(&mut self, file: &File, links: &LinkChanges) {
+        for (old, new) in &links.renamed {
+            let new = self.add_string(new);
+            let is_old = |name: u64| file.string(name) == old.as_bytes();
+            for (tag, name) in &mut self.entries {
+                if *tag == elf::DT_NEEDED && is_old(*name) {
+                    *name = new;
+                }
+            }
+            let sources = version_sources(file).filter(|&(_, name)| is_old(name.into()));
+            (self.renamed).extend(sources.map(|(offset, _)| (offset, new as u32)));
+        }
+        let first = (links.first_needed.iter()).map(|name| (elf::DT_NEEDED, self.add_string(name)));
+        let first = Vec::from_iter(first);
+        self.entries.splice(..0, first);
+
+        let mut texts = Vec::from_iter(links.soname.iter().map(|name| (elf::DT_SONAME, name)));
+        if let Some(path) = &links.search_path {
+            (self.entries).retain(|(tag, _)| ![elf::DT_RPATH, elf::DT_RUNPATH].contains(tag));
+            texts.push(match path {
+                SearchPath::Rpath(list) => (elf::DT_RPATH, list),
+                SearchPath::Runpath(list) => (elf::DT_RUNPATH, list),
+            });
+        }
+        for (tag, text) in texts {
+            let offset = self.add_string(text);
+            self.set(tag, offset);
+        }
     }
 
     fn extend_versions_and_hash(&mut self, file: &File, imports: usize) -> Result<()> {
@@ -159,8 +190,34 @@ impl Dynamic {
     }
 }
 
+/// The libraries that symbol versions must come from: where each name is referred to, and the name.
+fn version_sources(file: &File) -> impl Iterator<Item = (usize, u32)> {
+    type Need = elf::Verneed<object::LittleEndian>;
+    let read = |at: Address| {
+        Some((
+            at,
+            file.table::<Need>(at, size_of::<Need>() as u64)
+                .ok()?
+                .first()?,
+        ))
+    };
+    let needs = std::iter::successors(
+        file.address(elf::DT_VERNEED).and_then(read),
+        move |&(at, need)| {
+            let step = Some(need.vn_next.get(LE)).filter(|&step| step > 0)?;
+            read(at + step.into())
+        },
+    );
+    needs.filter_map(|(at, need)| {
+        Some((
+            file.offset_of(at)? + std::mem::offset_of!(Need, vn_file),
+            need.vn_file.get(LE),
+        ))
+    })
+}
+
 /// Weak, so that a static linker accepts a guarded library without finding the runtime.
-fn import(name: usize) -> Symbol {
+fn import(name: u64) -> Symbol {
     Symbol {
         st_name: U32::new(LE, name as u32),
         st_info: elf::STB_WEAK | elf::STT_FUNC,

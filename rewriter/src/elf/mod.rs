@@ -3,6 +3,7 @@
 mod dynamic;
 mod file;
 mod headers;
+mod links;
 mod read;
 mod refuse;
 mod relink;
@@ -11,7 +12,9 @@ mod sections;
 use object::{LittleEndian, elf};
 
 pub use file::File;
-pub use read::read;
+pub use links::{LinkChanges, Links, SearchPath, is_for_another_machine};
+pub use read::{function_symbols, poisons_memory, read};
+pub use refuse::by_contents as ensure_supported;
 pub use relink::relink;
 
 const LE: LittleEndian = LittleEndian;

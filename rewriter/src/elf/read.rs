@@ -1,16 +1,19 @@
 //! Describes an ELF file to the pipeline.
 
+use std::ops::Range;
+
+use memchr::memmem;
 use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader, RelrIterator, SectionHeader, Sym};
 use weavec_arch::Address;
 
 use super::file::{has_flag, memory_range, section_range};
-use super::{File, Header, LE, dynamic, headers, refuse};
+use super::{File, Header, LE, LinkChanges, dynamic, headers, refuse};
 use crate::error::{Error, Result};
 use crate::program::{Addresses, CodePointer, LARGEST_IMAGE, LibraryHooks, Program, Ranges, size};
 use crate::unwind::Frames;
 
-pub fn read<'a>(file: &File<'a>) -> Result<Program<'a>> {
+pub fn read<'a>(file: &File<'a>, links: &LinkChanges) -> Result<Program<'a>> {
     refuse::by_contents(file)?;
     let is_sound = |load: &&super::ProgramHeader| {
         load.p_filesz(LE) <= load.p_memsz(LE)
@@ -99,10 +102,38 @@ pub fn read<'a>(file: &File<'a>) -> Result<Program<'a>> {
         )?,
         free_space: headers::free_space(file, &extent),
         page_size: file.machine.page_size,
-        reserved_writable: dynamic::space_to_move(file),
+        reserved_writable: dynamic::space_to_move(file, links),
         code_pointers,
         code,
         extent,
+    })
+}
+
+/// Each function's name and extent, which is empty if the symbol gives none.
+pub fn function_symbols<'a>(file: &File<'a>) -> Vec<(&'a [u8], Range<Address>)> {
+    let full_table = (file.sections.symbols(LE, file.data, elf::SHT_SYMTAB)).unwrap_or_default();
+    let exported = (file.symbols.iter()).map(|it| (file.string(it.st_name(LE).into()), it));
+    let others =
+        (full_table.iter()).filter_map(|it| Some((full_table.symbol_name(LE, it).ok()?, it)));
+    let kinds = [elf::STT_FUNC, elf::STT_GNU_IFUNC, elf::STT_NOTYPE];
+    (exported.chain(others))
+        .filter(|(_, symbol)| !symbol.is_undefined(LE) && kinds.contains(&symbol.st_type()))
+        .map(|(name, symbol)| {
+            let start = Address(symbol.st_value(LE));
+            (name, start..start + symbol.st_size(LE))
+        })
+        .collect()
+}
+
+/// Whether it names a function of ASan's that poisons memory, as an import or for `dlsym`.
+pub fn poisons_memory(file: &File) -> bool {
+    let names = [
+        "__asan_poison_memory_region\0",
+        "__sanitizer_annotate_contiguous_container\0",
+        "__sanitizer_annotate_double_ended_contiguous_container\0",
+    ];
+    (file.segments.0.iter()).any(|segment| {
+        (names.iter()).any(|name| memmem::find(segment.bytes, name.as_bytes()).is_some())
     })
 }
 

@@ -11,7 +11,7 @@ use weavec_loader::descriptor::DYNAMIC_TAG;
 
 use super::dynamic::Dynamic;
 use super::file::memory_range;
-use super::{File, LE, ProgramHeader, headers, sections};
+use super::{File, LE, LinkChanges, ProgramHeader, headers, sections};
 use crate::emit::{Additions, Slot};
 use crate::error::{Error, Result};
 use crate::program::{Program, size};
@@ -104,19 +104,17 @@ pub fn relink(
     file: &File,
     program: &Program,
     additions: &Additions,
-    runtime: Option<&str>,
+    links: &LinkChanges,
 ) -> Result<Vec<u8>> {
     let mut out = copy_with_additions(file, program, additions)?;
     let obstructions = headers::obstructions(file);
     let room =
         vec![0; (file.program_headers.len() + headers::MOST_ADDED) * size_of::<ProgramHeader>()];
 
-    let mut dynamic = Dynamic::new(
-        file,
-        &additions.slots,
-        program.position_independent,
-        runtime,
-    )?;
+    let mut dynamic = Dynamic::new(file, &additions.slots, program.position_independent, links)?;
+    for (offset, name) in &dynamic.renamed {
+        out.overwrite(*offset, &name.to_le_bytes());
+    }
     let mut moves = Vec::new();
     for item in obstructions.iter().flatten() {
         if dynamic.tables.iter().all(|(tag, _)| Some(*tag) != item.tag) {

@@ -16,7 +16,7 @@ use crate::Checks;
 use crate::error::{Error, Result};
 use crate::lift::Lifted;
 use crate::plan::Redirect;
-use crate::program::{LibraryHooks, Program};
+use crate::program::{LibraryHooks, Program, Ranges};
 use crate::unwind::{FrameCopy, FrameWriter, Rows, Steps};
 
 pub struct Section {
@@ -62,6 +62,7 @@ pub fn link<A: Architecture>(
     mut copies: Vec<PartCopy>,
     redirects: &BTreeMap<Address, Redirect>,
     checks: Checks,
+    excluded: &Ranges,
 ) -> Result<Additions> {
     copies.sort_by_key(|copy| copy.part);
     let steps: Vec<_> = copies.iter_mut().map(|copy| copy.steps.take()).collect();
@@ -75,7 +76,9 @@ pub fn link<A: Architecture>(
         let slots = write_tables(layout, &mut constants)?;
         constants.append(&translation::build(layout, &program.code.span()));
         let address_map = constants.append(&encode_address_map(layout));
-        let descriptor = describe(program, layout, address_map, checks);
+        (constants.bytes).resize(constants.bytes.len().next_multiple_of(8), 0);
+        let excluded = constants.append(Vec::from_iter(excluded.iter().map(span)).as_bytes());
+        let descriptor = describe(program, layout, address_map, excluded, checks);
         constants.bytes[..size_of::<Descriptor>()].copy_from_slice(descriptor.as_bytes());
         let unwinding = write_unwinding::<A>(program, lifted, layout, steps, &mut constants);
         let unwinding =
@@ -237,16 +240,20 @@ fn encode_address_map(layout: &Layout) -> Vec<u8> {
     }))
 }
 
+fn span(range: &Range<Address>) -> Span {
+    Span {
+        start: range.start.0,
+        end: range.end.0,
+    }
+}
+
 fn describe(
     program: &Program,
     layout: &Layout,
     address_map: Range<Address>,
+    excluded: Range<Address>,
     checks: Checks,
 ) -> Descriptor {
-    let span = |range: &Range<Address>| Span {
-        start: range.start.0,
-        end: range.end.0,
-    };
     Descriptor {
         magic: descriptor::MAGIC,
         version: descriptor::VERSION,
@@ -260,6 +267,7 @@ fn describe(
         stubs: span(&layout.stubs),
         address_map: span(&address_map),
         sealed: span(&(program.free_space..layout.code.start)),
+        excluded: span(&excluded),
     }
 }
 

@@ -15,7 +15,7 @@ pub use redirects::{Redirect, plan_redirects};
 
 use crate::Checks;
 use crate::analyse::{Analysis, Jump, Origins};
-use crate::program::Program;
+use crate::program::{Program, Ranges};
 use crate::summary::AccessCounts;
 use checked::{Checked, Cover};
 use speculation::Speculation;
@@ -35,7 +35,12 @@ struct Planner<'a> {
     plan: Plan,
 }
 
-pub fn plan<A: Architecture>(program: &Program, analysis: &Analysis, checks: Checks) -> Plan {
+pub fn plan<A: Architecture>(
+    program: &Program,
+    analysis: &Analysis,
+    checks: Checks,
+    excluded: &Ranges,
+) -> Plan {
     if checks == Checks::None {
         return Plan::default();
     }
@@ -70,6 +75,9 @@ pub fn plan<A: Architecture>(program: &Program, analysis: &Analysis, checks: Che
             let instruction = &function.instructions[index];
             match instruction.access {
                 None => {}
+                Some(_) if excluded.contains(instruction.address) => {
+                    planner.plan.counts.excluded += 1
+                }
                 Some(access) if access.form == AccessForm::Unknown => {
                     planner.plan.counts.unknown_extent += 1
                 }

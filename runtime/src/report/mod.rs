@@ -57,7 +57,8 @@ pub fn mismatch(address: usize, allocated_by: &str, released_by: &str, caller: &
 
 /// The heap found, during `caller`, that the byte at `address` no longer holds poison.
 pub fn damaged_poison(address: usize, caller: &Caller) {
-    if !damage::is_expected(address) {
+    // Nothing tells a write by excluded code from any other that was not checked.
+    if !damage::is_expected(address) && !images::any_excluded() {
         raise_in_call(
             Kind::of_touching(address),
             Action::EarlierWrite,
@@ -123,7 +124,8 @@ fn judge(error: &Error<'_>, caller: &Caller) -> Verdict {
     let runtime = Module::at(judge as *const () as usize);
     let outside = stack.iter().copied().find(|pc| Module::at(*pc) != runtime);
     let pc = outside.unwrap_or(caller.pc);
-    let site = Site::original(images::original(pc - 1), error.kind);
+    let original = images::original(pc - 1);
+    let site = Site::original(original, error.kind);
     if let Some(verdict) = site.recall() {
         return verdict;
     }
@@ -132,7 +134,7 @@ fn judge(error: &Error<'_>, caller: &Caller) -> Verdict {
         let symbols = Symbols::resolve([pc]);
         (rules.iter()).any(|rule| rule.matches(error.kind, symbols.frame(pc)))
     };
-    let verdict = if suppressed {
+    let verdict = if suppressed || images::is_excluded(original) {
         Verdict::Suppressed
     } else {
         outcome::fail_at_exit();

@@ -4,9 +4,8 @@
 
 use alloc::format;
 use alloc::string::String;
-use core::ops::Range;
 
-use wildcard::Wildcard;
+use weavec_loader::pattern::{Glob, Scope, file_name};
 
 use super::error::Kind;
 use super::symbols::Frame;
@@ -16,14 +15,6 @@ pub struct Rule {
     kind: Option<Kind>,
     scope: Scope,
 }
-
-enum Scope {
-    Function(Glob),
-    Library(Glob),
-    Addresses(Glob, Range<u64>),
-}
-
-struct Glob(String);
 
 /// The rules, or what is wrong with them, by line number.
 pub fn parse(text: &str) -> impl Iterator<Item = (usize, Result<Rule, String>)> {
@@ -51,17 +42,7 @@ impl Rule {
         let (head, pattern) = line.split_once(':').ok_or_else(malformed)?;
         let (head, pattern) = (head.trim(), pattern.trim());
         let (kind, scope) = head.rsplit_once(char::is_whitespace).unwrap_or(("*", head));
-        let scope = match scope {
-            "function" => Scope::Function(Glob::new(pattern)?),
-            "library" => Scope::Library(Glob::new(pattern)?),
-            "address" => {
-                let malformed = || format!("expected FILE+0xSTART[-0xEND], not `{pattern}`");
-                let (file, range) = pattern.rsplit_once('+').ok_or_else(malformed)?;
-                let range = parse_range(range).ok_or_else(malformed)?;
-                Scope::Addresses(Glob::new(file.trim())?, range)
-            }
-            _ => return Err(malformed()),
-        };
+        let scope = Scope::parse(scope, pattern).ok_or_else(malformed)??;
         let kind = match kind.trim() {
             "*" => None,
             name => Some(
@@ -79,61 +60,13 @@ impl Rule {
             && match &self.scope {
                 Scope::Function(glob) => (site.places.iter())
                     .flat_map(|place| &place.function)
-                    .flat_map(|name| [&name.short, &name.full, &name.symbol])
+                    .flat_map(|name| name.spellings())
                     .any(|name| glob.matches(name)),
                 Scope::Library(glob) => module.is_some_and(|(path, _)| glob.matches_path(path)),
                 Scope::Addresses(glob, range) => module.is_some_and(|(path, offset)| {
                     range.contains(offset) && glob.matches_path(path)
                 }),
             }
-    }
-}
-
-fn parse_range(text: &str) -> Option<Range<u64>> {
-    let number = |text: &str| u64::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok();
-    let range = match text.split_once('-') {
-        Some((start, end)) => number(start)?..number(end)?,
-        None => number(text)?..number(text)?.checked_add(1)?,
-    };
-    (!range.is_empty()).then_some(range)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-impl Glob {
-    fn new(pattern: &str) -> Result<Self, String> {
-        match Wildcard::new(pattern.as_bytes()) {
-            Ok(_) if pattern.is_empty() => Err("the pattern is empty".into()),
-            Ok(_) => Ok(Self(pattern.into())),
-            Err(_) => Err(format!("only *, ? or \\ may follow a \\ in `{pattern}`")),
-        }
-    }
-
-    /// A pattern for `text` that fits on one line.
-    fn quote(text: &str) -> String {
-        let mut pattern = String::new();
-        for character in text.chars() {
-            match character {
-                '*' | '?' | '\\' => pattern.extend(['\\', character]),
-                _ if character.is_control() => pattern += &"?".repeat(character.len_utf8()),
-                _ => pattern.push(character),
-            }
-        }
-        pattern
-    }
-
-    fn matches(&self, text: &str) -> bool {
-        Wildcard::new(self.0.as_bytes()).is_ok_and(|glob| glob.is_match(text.as_bytes()))
-    }
-
-    fn matches_path(&self, path: &str) -> bool {
-        self.matches(if self.0.contains('/') {
-            path
-        } else {
-            file_name(path)
-        })
     }
 }
 

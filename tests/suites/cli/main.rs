@@ -1,7 +1,10 @@
 //! The `weavec-rewrite` command as a user meets it.
 
+mod checks;
 mod damage;
+mod libraries;
 mod output;
+mod project;
 mod refusals;
 
 use std::fs;
@@ -15,7 +18,7 @@ use weavec_tests::tool::{Summary, Tool};
 use weavec_tests::{packages, workspace};
 
 static TOOL: LazyLock<Tool> = LazyLock::new(|| {
-    let needed = ["gcc", "binutils", "clang-19", "lld-19", "fzf", "shfmt"];
+    let needed = ["g++", "binutils", "clang-19", "lld-19", "fzf", "shfmt"];
     packages::install(&needed).expect("the packages install");
     process::forbid_core_dumps();
     Tool::build().expect("the tool builds")
@@ -63,13 +66,17 @@ impl Sandbox {
 
     /// The sorted names in the output's folder.
     fn files_written(&self) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        for entry in fs::read_dir(self.dir.join("out"))? {
-            names.push(entry?.file_name().display().to_string());
-        }
-        names.sort();
-        Ok(names)
+        names_in(&self.dir.join("out"))
     }
+}
+
+fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        names.push(entry?.file_name().display().to_string());
+    }
+    names.sort();
+    Ok(names)
 }
 
 /// Fails unless `program`, a guarded `program.c`, runs cleanly and stops at its bug.

@@ -1,7 +1,6 @@
 //! Turns return addresses into original addresses, functions and source lines.
 
 mod elf;
-mod name;
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -10,7 +9,7 @@ use alloc::vec::Vec;
 use super::system;
 use crate::images;
 use crate::module::Module;
-pub use name::Name;
+pub use weavec_loader::name::Name;
 
 /// One function that is active at an address.
 #[derive(Default)]

@@ -40,6 +40,10 @@ impl Name {
         }
     }
 
+    pub fn spellings(&self) -> [&str; 3] {
+        [&self.short, &self.full, &self.symbol]
+    }
+
     pub fn is_mangled(&self) -> bool {
         self.symbol != self.full
     }

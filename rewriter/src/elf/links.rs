@@ -1,0 +1,74 @@
+//! How a file names the libraries that it needs, and changes to that.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use object::elf;
+use object::read::elf::ProgramHeader;
+
+use super::{File, LE};
+
+/// Folders separated by colons, which may hold `$ORIGIN` and its kin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SearchPath {
+    /// Searched before `LD_LIBRARY_PATH`, also for what the file's libraries need.
+    Rpath(OsString),
+    /// Searched after `LD_LIBRARY_PATH`, in place of every `Rpath`.
+    Runpath(OsString),
+}
+
+/// What the dynamic loader reads to find a file's libraries.
+#[derive(Clone, Debug, Default)]
+pub struct Links {
+    pub is_executable: bool,
+    pub interpreter: Option<OsString>,
+    pub soname: Option<OsString>,
+    pub needed: Vec<OsString>,
+    pub search_path: Option<SearchPath>,
+    pub shuns_default_folders: bool,
+    pub calls_dlopen: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LinkChanges {
+    /// Libraries to load ahead of those that the file names.
+    pub first_needed: Vec<OsString>,
+    /// New names for libraries that the file names.
+    pub renamed: BTreeMap<OsString, OsString>,
+    pub soname: Option<OsString>,
+    pub search_path: Option<SearchPath>,
+}
+
+impl File<'_> {
+    pub fn links(&self) -> Links {
+        let owned = |bytes: &[u8]| OsStr::from_bytes(bytes).to_owned();
+        let text = |tag| self.value(tag).map(|offset| owned(self.string(offset)));
+        let interpreter = (self.program_headers.iter())
+            .find_map(|segment| segment.interpreter(LE, self.data).ok()?);
+        Links {
+            is_executable: self.is_executable(),
+            interpreter: interpreter.map(owned),
+            soname: text(elf::DT_SONAME),
+            needed: self.needed().map(owned).collect(),
+            search_path: (text(elf::DT_RUNPATH).map(SearchPath::Runpath))
+                .or_else(|| text(elf::DT_RPATH).map(SearchPath::Rpath)),
+            shuns_default_folders: self
+                .value(elf::DT_FLAGS_1)
+                .is_some_and(|flags| flags & elf::DF_1_NODEFLIB.0 != 0),
+            calls_dlopen: [&b"dlopen"[..], b"dlmopen"]
+                .into_iter()
+                .any(|name| self.dynamic_symbol(name).is_some()),
+        }
+    }
+}
+
+/// Whether the dynamic loader would pass over a file that starts with `head`, and search on.
+pub fn is_for_another_machine(head: &[u8]) -> bool {
+    let [0x7F, b'E', b'L', b'F', class, ..] = head else {
+        return false;
+    };
+    let machine = head.get(18..).and_then(<[u8]>::first_chunk);
+    let machine = machine.map(|&bytes| elf::Machine(u16::from_le_bytes(bytes)));
+    *class != 2 || machine.is_some_and(|machine| super::Machine::of(machine).is_none())
+}

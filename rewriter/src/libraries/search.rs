@@ -1,0 +1,161 @@
+//! Finds the libraries that a file loads at start-up, by the rules of glibc's dynamic loader.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::system::System;
+use super::tokens::{self, ORIGIN};
+use crate::elf::{self, Links, SearchPath};
+use crate::error::{Error, Result, shown};
+use crate::files::{self, Input};
+
+pub struct Image {
+    pub input: Input,
+    pub links: Links,
+    /// What `$ORIGIN` stands for in it.
+    pub origin: PathBuf,
+    /// The names that it was asked for by.
+    pub names: Vec<OsString>,
+    /// The image that each of `links.needed` is, once they have been found.
+    pub needs: Vec<usize>,
+    /// The image that first asked for it.
+    loader: Option<usize>,
+}
+
+impl Image {
+    pub fn open(path: &Path) -> Result<Self> {
+        let input = Input::at(path)?;
+        let links = elf::File::parse(&input.read()?)?.links();
+        // The kernel follows links to a program, but a library keeps the name that it was found by.
+        let seen = match links.is_executable {
+            true => fs::canonicalize(path).map_err(Error::io("read", path))?,
+            false => path.into(),
+        };
+        Ok(Self {
+            origin: files::folder_of(&seen).map_err(Error::io("read", path))?,
+            input,
+            links,
+            names: Vec::new(),
+            needs: Vec::new(),
+            loader: None,
+        })
+    }
+
+    pub fn absolute_path(&self) -> PathBuf {
+        (self.origin).join(self.input.path.file_name().unwrap_or_default())
+    }
+
+    /// The names and paths that a user may know it by.
+    pub fn paths(&self) -> Vec<String> {
+        let paths = [self.input.path.clone(), self.absolute_path()].into_iter();
+        let names = self.names.iter().chain(&self.links.soname);
+        (paths.chain(fs::canonicalize(&self.input.path)))
+            .chain(names.map(PathBuf::from))
+            .map(|path| path.to_string_lossy().into())
+            .collect()
+    }
+
+    fn answers_to(&self, name: &OsString) -> bool {
+        self.names.contains(name) || self.links.soname.as_ref() == Some(name)
+    }
+}
+
+/// `root` and all that it needs, breadth first, which is the order that symbols are looked up in.
+pub fn load_order(root: Image) -> Result<Vec<Image>> {
+    let mut search = Search {
+        system: System::new(root.links.interpreter.as_deref()),
+        images: vec![root],
+    };
+    let mut next = 0;
+    while let Some(image) = search.images.get(next) {
+        for name in image.links.needed.clone() {
+            let found = search.load(next, &name)?;
+            search.images[next].needs.push(found);
+        }
+        next += 1;
+    }
+    Ok(search.images)
+}
+
+struct Search {
+    system: System,
+    images: Vec<Image>,
+}
+
+impl Search {
+    fn load(&mut self, loader: usize, name: &OsStr) -> Result<usize> {
+        let name = self.expand(name, &self.images[loader]);
+        if let Some(loaded) = self.images.iter().position(|it| it.answers_to(&name)) {
+            return Ok(loaded);
+        }
+        let path = (self.places(loader, &name).into_iter())
+            .find(|path| is_candidate(path))
+            .ok_or_else(|| Error::MissingLibrary {
+                name: shown(&name),
+                needed_by: shown(&self.images[loader].input.path),
+            })?;
+        let image = Image::open(&path).map_err(Error::in_library(&path))?;
+        let same = (self.images.iter()).position(|it| it.input.identity == image.input.identity);
+        let index = same.unwrap_or_else(|| {
+            self.images.push(Image {
+                loader: Some(loader),
+                ..image
+            });
+            self.images.len() - 1
+        });
+        self.images[index].names.push(name);
+        Ok(index)
+    }
+
+    /// Where to look, in order.
+    fn places(&self, loader: usize, name: &OsStr) -> Vec<PathBuf> {
+        if name.as_bytes().contains(&b'/') {
+            return vec![name.into()];
+        }
+        let (system, loader) = (&self.system, &self.images[loader]);
+        let listed = |list: &OsStr, separators: &[u8], owner: &Image| -> Vec<PathBuf> {
+            tokens::split(list, separators)
+                .flat_map(|folder| system.places_in(self.expand(folder, owner).as_ref(), name))
+                .collect()
+        };
+        let mut places = listed(&system.library_path, b":;", &self.images[0]);
+        if let Some(SearchPath::Runpath(list)) = &loader.links.search_path {
+            places.extend(listed(list, b":", loader));
+        } else {
+            let owners = std::iter::successors(Some(loader), |it| Some(&self.images[it.loader?]));
+            let inherited = owners.flat_map(|owner| match &owner.links.search_path {
+                Some(SearchPath::Rpath(list)) => listed(list, b":", owner),
+                _ => Vec::new(),
+            });
+            places.splice(..0, inherited);
+        }
+        let defaults = &system.default_folders;
+        let in_defaults = defaults.iter().flat_map(|it| system.places_in(it, name));
+        let is_shunned = |path: &PathBuf| {
+            loader.links.shuns_default_folders && defaults.iter().any(|it| path.starts_with(it))
+        };
+        let last = system.cached(name).into_iter().chain(in_defaults);
+        places.extend(last.filter(|path| !is_shunned(path)));
+        places
+    }
+
+    fn expand(&self, text: &OsStr, owner: &Image) -> OsString {
+        let values = [
+            (ORIGIN, owner.origin.as_os_str()),
+            ("LIB", self.system.lib.as_os_str()),
+            ("PLATFORM", self.system.platform.as_ref()),
+        ];
+        tokens::expand(text, &values)
+    }
+}
+
+/// Whether the search ends here, with a library or with an error.
+fn is_candidate(path: &Path) -> bool {
+    let mut head = Vec::new();
+    path.is_file()
+        && (File::open(path).and_then(|file| file.take(64).read_to_end(&mut head))).is_ok()
+        && !elf::is_for_another_machine(&head)
+}
