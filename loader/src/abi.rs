@@ -40,6 +40,17 @@ pub enum Entry {
     /// On x86-64 it is called with the start in `rdi` and the length in `rsi`, on a stack of any
     /// alignment, and changes only the status flags.
     Range { store: bool },
+    /// `__weavec_alloca`: makes the [`crate::frames::Allocation`] at its first argument the newest
+    /// of the [`crate::frames::Allocations`] at its second, and poisons its redzones.
+    ///
+    /// It is called as [`Self::Range`] is.
+    Allocate,
+    /// `__weavec_unalloca`: takes each allocation below its first argument off the
+    /// [`crate::frames::Allocations`] at its second, and clears its redzones.
+    ///
+    /// It is called as [`Self::Range`] is, from below all of them. After a `longjmp` the chain may
+    /// lead anywhere, so it follows only links that rise from the stack pointer towards the frame.
+    Release,
     /// `__weavec_image_loaded(&Descriptor)`, a C function. A library calls it before its own
     /// initialisers. A program does not: the runtime finds its descriptor at start-up.
     ImageLoaded,
@@ -55,6 +66,8 @@ impl Entry {
             Self::Access { verb, size } => alloc::format!("__weavec_{verb:?}{size}").to_lowercase(),
             Self::Range { store: false } => "__weavec_load_range".into(),
             Self::Range { store: true } => "__weavec_store_range".into(),
+            Self::Allocate => "__weavec_alloca".into(),
+            Self::Release => "__weavec_unalloca".into(),
             Self::ImageLoaded => "__weavec_image_loaded".into(),
             Self::ImageUnloading => "__weavec_image_unloading".into(),
         }

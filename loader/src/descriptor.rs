@@ -10,7 +10,17 @@ pub const VERSION: u32 = 1;
 
 /// A range of link-time addresses.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, zerocopy::IntoBytes, zerocopy::Immutable)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    zerocopy::FromBytes,
+    zerocopy::IntoBytes,
+    zerocopy::Immutable,
+)]
 pub struct Span {
     pub start: u64,
     pub end: u64,
@@ -41,6 +51,12 @@ pub struct Descriptor {
     /// Whole pages of pointers that the rewriter added. The runtime makes them read-only once
     /// the image is relocated.
     pub sealed: Span,
+    /// An array of [`crate::frames::FrameLayout`].
+    pub frame_layouts: Span,
+    /// An array of [`crate::frames::Region`].
+    pub frame_regions: Span,
+    /// The text that the regions name.
+    pub frame_names: Span,
     /// Sorted [`Span`]s of original code that the user excluded from checking.
     pub excluded: Span,
 }
@@ -48,4 +64,6 @@ pub struct Descriptor {
 pub mod flags {
     /// Every access asks the runtime, with no probe in front.
     pub const SHADOW_CHECKS: u32 = 1;
+    /// Some frame's regions include a variable.
+    pub const FRAME_VARIABLES: u32 = 2;
 }

@@ -266,6 +266,9 @@ fn describe(
         code: span(&layout.code),
         stubs: span(&layout.stubs),
         address_map: span(&address_map),
+        frame_layouts: Span::default(),
+        frame_regions: Span::default(),
+        frame_names: Span::default(),
         sealed: span(&(program.free_space..layout.code.start)),
         excluded: span(&excluded),
     }
