@@ -1,5 +1,7 @@
 //! The record that marks a file as guarded and says where its additions are.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
 /// The ELF dynamic tag whose value is the descriptor's link-time address.
 pub const DYNAMIC_TAG: u32 = 0x6057_5643;
 
@@ -11,15 +13,7 @@ pub const VERSION: u32 = 1;
 /// A range of link-time addresses.
 #[repr(C)]
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    zerocopy::FromBytes,
-    zerocopy::IntoBytes,
-    zerocopy::Immutable,
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
 pub struct Span {
     pub start: u64,
@@ -34,7 +28,7 @@ impl Span {
 
 /// Lives in read-only memory, little-endian and 8-byte aligned, and needs no relocation.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, zerocopy::IntoBytes, zerocopy::Immutable)]
+#[derive(Clone, Copy, Debug, IntoBytes, Immutable)]
 pub struct Descriptor {
     pub magic: [u8; 8],
     pub version: u32,
