@@ -103,7 +103,7 @@ fn shadow_checks_are_chosen_for_a_file_that_poisons_memory() -> Result<()> {
     let project = Project::new("shadow-choice")?;
     for (source, is_chosen) in [
         (
-            "__attribute__((weak)) void __asan_poison_memory_region(); void *use = __asan_poison_memory_region;",
+            "__attribute__((weak)) void __asan_poison_memory_region(); void *use() { return __asan_poison_memory_region; }",
             true,
         ),
         (r#"const char *name = "__asan_poison_memory_region";"#, true),
