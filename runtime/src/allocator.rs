@@ -10,7 +10,7 @@ use crate::module::Module;
 use crate::os::{self, Lock};
 use crate::thread::{self, Thread};
 use crate::trace::{self, Caller};
-use crate::{next, report, sweep};
+use crate::{next, report, shadow, sweep};
 
 /// For a signal handler that interrupted its thread's use of its own cache. Taken before the heap's lock.
 pub static SHARED_CACHE: Lock<Cache> = Lock::new(Cache::EMPTY);
@@ -146,6 +146,7 @@ pub fn out_of_memory() -> *mut c_void {
 /// Releases a block that is not null.
 #[inline(always)]
 pub fn release(block: *mut c_void, releaser: &Releaser, caller: &Caller) {
+    shadow::unmark_block(block as usize);
     release_for(block, releaser, event(caller), caller);
 }
 
@@ -205,6 +206,7 @@ pub unsafe fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *m
         Err(Misuse::Foreign) => return unsafe { next::realloc(block, size) },
         Err(_) => return out_of_memory(),
     };
+    shadow::unmark_block(address);
     let event = event(caller);
     let request = Request {
         size,

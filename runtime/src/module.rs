@@ -1,7 +1,8 @@
 //! The ELF files that the dynamic loader has mapped. Nothing here allocates or locks.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int};
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 use weavec_loader::descriptor::{DYNAMIC_TAG, Descriptor};
 
@@ -18,7 +19,7 @@ struct LinkMap {
 #[repr(C)]
 struct Found {
     flags: u64,
-    mapping: [*mut c_void; 2],
+    mapping: [usize; 2],
     link_map: *const LinkMap,
     eh_frame_hdr: usize,
     reserved: [u64; 7],
@@ -26,6 +27,12 @@ struct Found {
 
 unsafe extern "C" {
     fn _dl_find_object(address: usize, result: *mut Found) -> c_int;
+}
+
+fn find(address: usize) -> Option<Found> {
+    let mut found = MaybeUninit::<Found>::zeroed();
+    // SAFETY: the call fills `found`, for which zeroes are valid too.
+    unsafe { (_dl_find_object(address, found.as_mut_ptr()) == 0).then(|| found.assume_init()) }
 }
 
 /// Valid until the file is unloaded, which a correct program does not do to running code.
@@ -37,19 +44,21 @@ pub struct Module {
 
 impl Module {
     pub fn at(address: usize) -> Option<Self> {
-        let mut found = MaybeUninit::<Found>::zeroed();
-        // SAFETY: the call fills `found`, with a valid link map if it succeeds.
-        unsafe {
-            (_dl_find_object(address, found.as_mut_ptr()) == 0).then(|| Self {
-                link_map: &*found.assume_init_ref().link_map,
-                eh_frame_hdr: found.assume_init_ref().eh_frame_hdr,
-            })
-        }
+        find(address).map(|found| Self {
+            // SAFETY: every file that is found has a link map.
+            link_map: unsafe { &*found.link_map },
+            eh_frame_hdr: found.eh_frame_hdr,
+        })
     }
 
     pub fn program() -> Option<Self> {
         // SAFETY: `getauxval` has no preconditions.
         Self::at(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize)
+    }
+
+    /// The addresses of the file that holds `address`.
+    pub fn extent_at(address: usize) -> Option<Range<usize>> {
+        find(address).map(|found| found.mapping[0]..found.mapping[1])
     }
 
     /// What was added to every link-time address.

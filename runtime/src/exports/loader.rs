@@ -6,7 +6,8 @@ use core::ptr;
 use weavec_loader::descriptor::Descriptor;
 
 use crate::images::{self, adopt, original};
-use crate::{next, os, trace};
+use crate::module::Module;
+use crate::{next, os, shadow, trace};
 
 // glibc's other name for `backtrace`.
 unsafe extern "C" {
@@ -19,7 +20,10 @@ extern "C" fn __weavec_image_loaded(descriptor: &'static Descriptor) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __weavec_image_unloading(_: &Descriptor) {
+extern "C" fn __weavec_image_unloading(descriptor: &Descriptor) {
+    if let Some(extent) = Module::extent_at(ptr::from_ref(descriptor).addr()) {
+        shadow::unmark(extent);
+    }
     trace::forget_rules();
 }
 

@@ -32,6 +32,7 @@ pub use release::Misuse;
 pub use small::Cache;
 
 use crate::os::{Lock, MappedVec};
+use crate::shadow::Marks;
 use pages::LargePages;
 use pool::Pool;
 use space::{Space, View};
@@ -66,8 +67,10 @@ pub enum Failure {
 #[repr(C, align(64))]
 pub struct Heap {
     view: View,
+    /// Those of the whole process. They are here to share the view's cache line.
+    pub marks: Marks,
     /// Keeps the view, which every release reads, off the lines that refills write.
-    _padding: [usize; 5],
+    _padding: [usize; 4],
     pub usage: Usage,
     pub central: Lock<Central>,
 }
@@ -92,6 +95,7 @@ impl Heap {
     pub const fn new(capacity: usize) -> Self {
         Self {
             view: View::empty(),
+            marks: Marks::none(),
             _padding: [0; _],
             usage: Usage::new(),
             central: Lock::new(Central {

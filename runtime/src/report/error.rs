@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 
 use crate::heap::{self, Block, HEAP};
+use crate::shadow::{self, Reason};
 use crate::side_stack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,17 +13,23 @@ pub enum Kind {
     DoubleFree,
     InvalidFree,
     AllocDeallocMismatch,
+    UseAfterPoison,
+    ContainerOverflow,
+    GlobalBufferOverflow,
     MemoryFault,
 }
 
 impl Kind {
     /// All but a crash, which nothing can go on from.
-    pub const SUPPRESSIBLE: [Self; 5] = [
+    pub const SUPPRESSIBLE: [Self; 8] = [
         Self::HeapBufferOverflow,
         Self::HeapUseAfterFree,
         Self::DoubleFree,
         Self::InvalidFree,
         Self::AllocDeallocMismatch,
+        Self::UseAfterPoison,
+        Self::ContainerOverflow,
+        Self::GlobalBufferOverflow,
     ];
 
     /// Users' scripts and suppression files hold these names.
@@ -33,15 +40,21 @@ impl Kind {
             Self::DoubleFree => "double-free",
             Self::InvalidFree => "invalid-free",
             Self::AllocDeallocMismatch => "alloc-dealloc-mismatch",
+            Self::UseAfterPoison => "use-after-poison",
+            Self::ContainerOverflow => "container-overflow",
+            Self::GlobalBufferOverflow => "global-buffer-overflow",
             Self::MemoryFault => "memory-fault",
         }
     }
 
-    /// What it is to touch the unaddressable heap byte at `address`.
+    /// What it is to touch the unaddressable byte at `address`.
     pub fn of_touching(address: usize) -> Self {
-        match HEAP.is_released(address) {
-            true => Self::HeapUseAfterFree,
-            false => Self::HeapBufferOverflow,
+        match shadow::reason(address) {
+            Some(Reason::UserPoison) => Self::UseAfterPoison,
+            Some(Reason::Container) => Self::ContainerOverflow,
+            Some(Reason::GlobalRedzone) => Self::GlobalBufferOverflow,
+            None if HEAP.is_released(address) => Self::HeapUseAfterFree,
+            None => Self::HeapBufferOverflow,
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use core::mem::offset_of;
 
+use super::marks::{ADDRESS_BITS, DIRECTORY_SHIFT, LEAF_SHIFT, WORD_BYTES};
+use crate::heap::Heap;
 use crate::heap::record::{Record, State};
 use crate::heap::space::{UNIT, View};
 use crate::heap::span::{RECIPROCAL_SHIFT, Span};
@@ -13,6 +15,11 @@ use crate::heap::span::{RECIPROCAL_SHIFT, Span};
 macro_rules! test_access {
     () => {
         "
+        cmp qword ptr [rip + {view} + 24], 0
+        je 77f
+        call weavec_test_marks
+        jnz 9f
+        77:
         mov rax, rdi
         sub rax, [rip + {view}]
         cmp rax, [rip + {view} + 8]
@@ -48,8 +55,65 @@ macro_rules! test_access {
 }
 pub(crate) use test_access;
 
+// Sets the zero flag if none of the `rsi` bytes at `rdi` is marked, and they share a leaf. It has a
+// plain name so that `test_access!` needs no operand for it. Changes `rax`, `rcx` and `rdx`.
+core::arch::global_asm!(
+    "
+    .globl weavec_test_marks
+    .hidden weavec_test_marks
+    .type weavec_test_marks, @function
+    weavec_test_marks:
+    .cfi_startproc
+    lea rax, [rdi + rsi - 1]
+    xor rax, rdi
+    shr rax, 16
+    jnz 4f
+    mov rax, rdi
+    shr rax, 32
+    cmp eax, 0x7fff
+    ja 4f
+    mov rdx, [rip + {view} + 24]
+    mov rdx, [rdx + rax * 8]        # the directory
+    test rdx, rdx
+    jz 4f
+    mov eax, edi
+    shr eax, 16
+    mov rdx, [rdx + rax * 8]        # the leaf
+    test rdx, rdx
+    jz 4f
+    movzx eax, di
+    shr eax, 5
+    lea rdx, [rdx + rax * 8]        # the first word
+    lea ecx, [rdi + rdi]
+    and ecx, 63
+    mov rax, [rdx]
+    shr rax, cl
+    shl rax, cl
+    lea rcx, [rcx + rsi * 2]        # the bit after the last
+    2:
+    sub rcx, 64
+    jbe 3f
+    test rax, rax
+    jnz 4f
+    add rdx, 8
+    mov rax, [rdx]
+    jmp 2b
+    3:
+    neg ecx
+    shl rax, cl
+    test rax, rax
+    4:
+    ret
+    .cfi_endproc
+    .size weavec_test_marks, . - weavec_test_marks
+    ",
+    view = sym super::VIEW,
+);
+
 // The numbers in the assembly.
 const _: () = {
+    assert!(offset_of!(Heap, marks) == 24 && WORD_BYTES == 1 << 5);
+    assert!(ADDRESS_BITS == 47 && DIRECTORY_SHIFT == 32 && LEAF_SHIFT == 16);
     assert!(offset_of!(View, base) == 0 && offset_of!(View, len) == 8);
     assert!(offset_of!(View, table) == 16 && UNIT == 1 << 14);
     assert!(offset_of!(Span, first) == 0 && offset_of!(Span, extent) == 8);

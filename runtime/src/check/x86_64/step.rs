@@ -111,7 +111,7 @@ impl Stepping {
     fn damaged(&self) -> impl Iterator<Item = usize> {
         self.bytes.clone().filter(|&address| {
             // SAFETY: callers catch the fault.
-            shadow::first_bad(address, 1).is_some()
+            shadow::holds_poison(address)
                 && unsafe { (address as *const u8).read_volatile() } != POISON
         })
     }
