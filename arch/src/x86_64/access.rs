@@ -39,7 +39,10 @@ pub fn describe(raw: &Iced, info: &InstructionInfo) -> Option<Access> {
         OpAccess::Read | OpAccess::CondRead => false,
         _ => true,
     };
-    let size = raw.memory_size().size();
+    let size = match raw.memory_size().size() {
+        whole if ignores_its_end(raw) => whole.min(8),
+        whole => whole,
+    };
     let explicit = raw.op_kind(position) == OpKind::Memory;
     let operand = if explicit {
         operand(raw)
@@ -89,6 +92,23 @@ fn is_hint(raw: &Iced) -> bool {
         raw.mnemonic(),
         Clflush | Clflushopt | Clwb | Cldemote | Ud0 | Ud1
     )
+}
+
+/// These discard the top of each lane that they load, and vector code lets that lie out of bounds.
+fn ignores_its_end(raw: &Iced) -> bool {
+    use Mnemonic::*;
+    let discards = matches!(
+        raw.mnemonic(),
+        Vmovddup
+            | Vmovsldup
+            | Vunpcklps
+            | Vunpcklpd
+            | Vpunpcklbw
+            | Vpunpcklwd
+            | Vpunpckldq
+            | Vpunpcklqdq
+    );
+    discards && !is_masked(raw)
 }
 
 pub fn is_masked(raw: &Iced) -> bool {

@@ -1,7 +1,8 @@
 //! Decides whether an address that the program merely mentions is a function's start.
 //!
 //! A wrong yes would put a jump into data, so every path from the address must look like
-//! compiled code that keeps the calling convention.
+//! compiled code that keeps the calling convention. One byte of data can pass for a return or a
+//! trap, so some path must also leave in the ordinary way, and do something that a copy would check.
 
 use std::collections::HashSet;
 
@@ -28,6 +29,7 @@ pub fn is_function<A: Architecture>(
 ) -> bool {
     let sp = A::CONVENTION.stack_pointer;
     let mut seen = HashSet::new();
+    let (mut leaves, mut matters) = (false, false);
     let mut paths = vec![Path {
         address: start,
         defined: A::CONVENTION.arguments,
@@ -43,9 +45,10 @@ pub fn is_function<A: Architecture>(
             return true;
         }
         // A jump may leave for an import's stub.
-        if !program.code.contains(address) && program.extent.contains(&address)
-            || !seen.insert(address)
-        {
+        let is_outside = !program.code.contains(address) && program.extent.contains(&address);
+        if is_outside || !seen.insert(address) {
+            // A loop that never ends is as ordinary as a return.
+            leaves = true;
             continue;
         }
         let Some(instruction) = decoder.decode(address) else {
@@ -67,7 +70,11 @@ pub fn is_function<A: Architecture>(
         {
             return false;
         }
-        if instruction.flow.is_call() {
+        let calls = instruction.flow.is_call();
+        let jumps = matches!(instruction.flow, Flow::Jump(_) | Flow::IndirectJump);
+        leaves |= calls || matches!(instruction.flow, Flow::Return | Flow::IndirectJump);
+        matters |= calls || jumps || instruction.access.is_some();
+        if calls {
             // It may not return, so what follows proves nothing.
             continue;
         }
@@ -88,5 +95,5 @@ pub fn is_function<A: Architecture>(
             stack,
         }));
     }
-    true
+    leaves && matters
 }

@@ -138,6 +138,11 @@ pub fn is_read_as_data(instructions: &[Instruction]) -> bool {
             Operation::Compute { to, value } if value.registers().intersects(holders) => {
                 holders | to
             }
+            Operation::Select { to, from, .. }
+                if holders.intersects(RegisterSet::from(to) | from) =>
+            {
+                holders | to
+            }
             _ => holders - next.changes,
         };
         if !next.flow.continues() || next.flow.is_call() {

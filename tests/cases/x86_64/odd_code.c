@@ -6,6 +6,7 @@
 //@ bug table_inside_function table_after_call jump_table_in_text: heap-buffer-overflow READ
 //@ bug no_unwind_table falls_into_next short_branches jit_calls_back: heap-buffer-overflow READ
 //@ ok: table_between_functions jump_over_prefix branch_into_entry shorter_than_a_jump
+//@ ok: table_chosen_by_select tables_that_start_like_an_exit
 //@ ok: own_address_by_call branch_target_marker restartable_sequence
 #include <signal.h>
 #include <sys/rseq.h>
@@ -29,6 +30,18 @@ static const char *volatile pointer_to_table = text_table;
 SCENARIO(table_between_functions) {
     show(checksum((void *)before_table(NULL, 0, NULL), 16));
     show(checksum(pointer_to_table, 16));
+}
+
+FUNCTION(from_either_table, "mov rax, rdi; lea rcx, [rip + 1f]; test esi, esi; cmovz rax, rcx;"
+                            "mov rax, [rax]")
+ASSEMBLY(".p2align 4; 1: " TABLE)
+SCENARIO(table_chosen_by_select) { show(from_either_table(NULL, 0, NULL)); }
+
+// The first is how a table of AES starts: push rcx; hlt. Nothing shows that these are read.
+FUNCTION(nth_table, "lea rax, [rip + 1f]; lea rcx, [rip + 2f]; test esi, esi; cmovnz rax, rcx")
+ASSEMBLY(".p2align 4; 1: .byte 0x51, 0xF4; " TABLE ".p2align 4; 2: .byte 0xC3; " TABLE)
+SCENARIO(tables_that_start_like_an_exit) {
+    for (int n = 0; n < 2; n++) show(checksum((void *)nth_table(NULL, n, NULL), 16));
 }
 
 FUNCTION(around_table, "lea rax, [rip + 1f]; jmp 2f; 1: " TABLE "2: " READ_PLANTED)

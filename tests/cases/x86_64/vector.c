@@ -11,6 +11,8 @@
 //@   needs: avx2
 //@ bug avx_broadcast: heap-buffer-overflow "READ of size 4"
 //@   needs: avx2
+//@ bug avx_low_halves: heap-buffer-overflow "READ of size 8"
+//@   needs: avx2
 //@ bug avx_store avx_store_over_redzone: heap-buffer-overflow "WRITE of size 32"
 //@   needs: avx2
 //@ bug avx_extract: heap-buffer-overflow "WRITE of size 16"
@@ -53,6 +55,10 @@ ACCESS(avx_operand, 32, ONES256 "vpaddd ymm0, ymm0, [rdi]" RESULT256)
 ACCESS(avx_broadcast, 4, "vbroadcastss ymm0, dword ptr [rdi]" RESULT256)
 ACCESS(avx_store, 32, ONES256 "vmovdqu [rdi], ymm0; vzeroupper")
 ACCESS(avx_extract, 16, ONES256 "vextracti128 [rdi], ymm0, 1; vzeroupper")
+
+// The last 8 bytes of these loads are discarded, and may lie past the end.
+FUNCTION(low_halves, "vmovddup ymm0, [rdi]; vpunpcklbw ymm0, ymm0, [rdi]" RESULT256)
+SCENARIO(avx_low_halves) { show(low_halves(vector_block(bug ? 8 : 32, 0) + 8, 0, NULL)); }
 
 #define ONES512 "vpternlogd zmm20, zmm20, zmm20, 255; "
 #define RESULT512 "; vextracti32x4 xmm0, zmm20, 3; vmovq rax, xmm0"
