@@ -45,6 +45,7 @@ pub fn guard_file(input: &Path, output: &Path, options: &Options) -> Result<Outc
         LinkChanges::default()
     };
     let setting = Setting {
+        source: input.into(),
         paths: root.paths(),
         is_dependency: false,
         links,

@@ -4,6 +4,7 @@
 //! first and the last, and instruction sets only behind [`weavec_arch::Architecture`].
 
 mod analyse;
+mod debug;
 mod elf;
 mod emit;
 mod error;
@@ -16,6 +17,8 @@ mod plan;
 mod program;
 mod summary;
 mod unwind;
+
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 use weavec_arch::Architecture;
@@ -64,10 +67,15 @@ pub struct Options {
     /// interface, otherwise filter]
     #[arg(long, value_enum)]
     pub checks: Option<Checks>,
+
+    /// Where its symbols and DWARF are [default: in the file, or found by build id or debug link]
+    #[arg(long, value_name = "FILE")]
+    pub debug_file: Option<PathBuf>,
 }
 
 /// A file's place among the others.
 struct Setting {
+    source: PathBuf,
     /// The names and paths that the user may know it by.
     paths: Vec<String>,
     /// Whether it goes in the folder of libraries, one level below the runtime.
@@ -95,7 +103,11 @@ fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarde
         let runtime = format!("$ORIGIN/{up}{}", runtime_name());
         setting.links.first_needed.insert(0, runtime.into());
     }
-    let program = elf::read(&file, &setting.links)?;
+    let debug = match &options.debug_file {
+        Some(path) if !setting.is_dependency => elf::DebugFiles::given(&file, path)?,
+        _ => elf::DebugFiles::find(&file, &setting.source),
+    };
+    let program = elf::read(&file, &setting.links, &debug)?;
     let lifted = lift::lift::<X86_64>(&program);
     let symbols = || elf::function_symbols(&file);
     let (excluded, exclusions_met) = exclude::find(&options.exclusions, &setting, symbols, &lifted);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use weavec_arch::{Address, Memory};
 
+use crate::debug::DebugInfo;
 use crate::unwind::Frames;
 
 /// The most address space that an image may span, so that all additions stay within reach.
@@ -181,6 +182,7 @@ pub struct Program<'a> {
     /// Places in code that must run at their own address, since the loader or kernel knows them.
     pub pinned_code: Addresses,
     pub frames: Frames<'a>,
+    pub debug: DebugInfo,
     /// Where additions may start, on a page of their own.
     pub free_space: Address,
     pub page_size: u64,

@@ -1,5 +1,6 @@
 //! Reading and relinking 64-bit little-endian ELF.
 
+mod debug;
 mod dynamic;
 mod file;
 mod headers;
@@ -10,7 +11,10 @@ mod relink;
 mod sections;
 
 use object::{LittleEndian, elf};
+use weavec_arch::Architecture;
+use weavec_arch::x86_64::X86_64;
 
+pub use debug::DebugFiles;
 pub use file::File;
 pub use links::{LinkChanges, Links, SearchPath, is_for_another_machine};
 pub use read::{function_symbols, poisons_memory, read};
@@ -28,6 +32,7 @@ type Dyn = elf::Dyn64<LittleEndian>;
 
 /// What differs between architectures in an ELF file.
 pub struct Machine {
+    convention: weavec_arch::Convention,
     page_size: u64,
     relative: elf::RelocationType,
     resolved_relative: elf::RelocationType,
@@ -40,6 +45,7 @@ pub struct Machine {
 impl Machine {
     fn of(machine: elf::Machine) -> Option<Self> {
         (machine == elf::EM_X86_64).then_some(Self {
+            convention: X86_64::CONVENTION,
             page_size: 4096,
             relative: elf::R_X86_64_RELATIVE,
             resolved_relative: elf::R_X86_64_IRELATIVE,

@@ -8,12 +8,12 @@ use object::read::elf::{FileHeader, ProgramHeader, RelrIterator, SectionHeader, 
 use weavec_arch::Address;
 
 use super::file::{has_flag, memory_range, section_range};
-use super::{File, Header, LE, LinkChanges, dynamic, headers, refuse};
+use super::{DebugFiles, File, Header, LE, LinkChanges, dynamic, headers, refuse};
 use crate::error::{Error, Result};
 use crate::program::{Addresses, CodePointer, LARGEST_IMAGE, LibraryHooks, Program, Ranges, size};
 use crate::unwind::Frames;
 
-pub fn read<'a>(file: &File<'a>, links: &LinkChanges) -> Result<Program<'a>> {
+pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Result<Program<'a>> {
     refuse::by_contents(file)?;
     let is_sound = |load: &&super::ProgramHeader| {
         load.p_filesz(LE) <= load.p_memsz(LE)
@@ -103,6 +103,7 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges) -> Result<Program<'a>> {
         free_space: headers::free_space(file, &extent),
         page_size: file.machine.page_size,
         reserved_writable: dynamic::space_to_move(file, links),
+        debug: debug.read(file),
         code_pointers,
         code,
         extent,

@@ -172,6 +172,7 @@ impl<'a> Bundle<'a> {
             && changes.renamed.is_empty()
             && image.links.soname.as_ref() == Some(name);
         let setting = Setting {
+            source: image.input.path.clone(),
             paths: image.paths(),
             is_dependency: true,
             links: LinkChanges {
