@@ -40,6 +40,12 @@ pub struct Region {
 
 pub const NO_NAME: u32 = u32::MAX;
 
+impl Region {
+    pub fn is_redzone(&self) -> bool {
+        self.name == NO_NAME
+    }
+}
+
 /// Lies where the stack pointer is when the frame has no `alloca` or variable-length array.
 #[repr(C)]
 pub struct Allocations {

@@ -1,9 +1,13 @@
 //! A guarded image as it lies in a running process.
 
+use core::ffi::CStr;
 use core::ops::Range;
+
+use zerocopy::{FromBytes, Immutable};
 
 use crate::address_map::{self, Run, RunKind};
 use crate::descriptor::{Descriptor, MAGIC, Span, VERSION};
+use crate::frames::{FrameLayout, Region};
 
 /// Takes and gives run-time addresses. No method allocates or locks.
 #[derive(Clone, Copy)]
@@ -48,13 +52,34 @@ impl<'a> Image<'a> {
 
     /// Whether the user excluded the code at this original address from checking.
     pub fn is_excluded(self, address: usize) -> bool {
-        let table = self.locate(self.descriptor.excluded);
-        let count = table.len() / size_of::<Span>();
-        // SAFETY: the table is aligned, in the image's read-only memory, which `new` requires be mapped.
-        let spans = unsafe { core::slice::from_raw_parts(table.start as *const Span, count) };
+        let spans: &[Span] = self.table(self.descriptor.excluded);
         let address = address.wrapping_sub(self.bias()) as u64;
         let next = spans.get(spans.partition_point(|span| span.end <= address));
         next.is_some_and(|span| span.contains(address))
+    }
+
+    /// The frame of the guarded instruction at `pc`, if it has redzones or known variables.
+    pub fn frame_layout(self, pc: usize) -> Option<&'a FrameLayout> {
+        let offset =
+            u32::try_from(pc.checked_sub(self.locate(self.descriptor.code).start)?).ok()?;
+        let layouts: &[FrameLayout] = self.table(self.descriptor.frame_layouts);
+        let next = layouts.get(layouts.partition_point(|layout| layout.code_end <= offset));
+        next.filter(|layout| layout.code_start <= offset)
+    }
+
+    #[inline]
+    pub fn frame_regions(self, layout: &FrameLayout) -> &'a [Region] {
+        let indices = layout.regions_start as usize..layout.regions_end as usize;
+        (self.table(self.descriptor.frame_regions).get(indices)).unwrap_or_default()
+    }
+
+    /// The text that a region names, or none for [`crate::frames::NO_NAME`].
+    pub fn frame_name(self, offset: u32) -> &'a [u8] {
+        let rest = self
+            .table(self.descriptor.frame_names)
+            .get(offset as usize..);
+        let name = rest.and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+        name.unwrap_or_default().to_bytes()
     }
 
     /// Where to go on if the instruction at `pc` faulted and is a probe.
@@ -80,9 +105,19 @@ impl<'a> Image<'a> {
     fn run_at(self, pc: usize) -> Option<(Run, u32)> {
         let code = self.locate(self.descriptor.code);
         let offset = code.contains(&pc).then(|| (pc - code.start) as u32)?;
-        let map = self.locate(self.descriptor.address_map);
-        // SAFETY: the map lies in the image's read-only memory, which `new` requires be mapped.
-        let map = unsafe { core::slice::from_raw_parts(map.start as *const u8, map.len()) };
+        let map = self.table(self.descriptor.address_map);
         Some((address_map::find(map, offset)?, offset))
+    }
+
+    /// Empty if the span is no aligned array of `T`.
+    #[inline]
+    fn table<T: FromBytes + Immutable>(self, span: Span) -> &'a [T] {
+        let bytes = self.locate(span);
+        if bytes.is_empty() {
+            return &[];
+        }
+        // SAFETY: tables lie in the image's read-only memory, which `new` requires be mapped.
+        let bytes = unsafe { core::slice::from_raw_parts(bytes.start as *const u8, bytes.len()) };
+        <[T]>::ref_from_bytes(bytes).unwrap_or_default()
     }
 }

@@ -52,6 +52,7 @@ pub fn adopt(descriptor: &'static Descriptor) {
     if !image.locate(descriptor.excluded).is_empty() {
         ANY_EXCLUDED.store(true, Ordering::Relaxed);
     }
+    crate::stack::adopt(image);
     let sealed = image.locate(descriptor.sealed);
     if !sealed.is_empty() {
         // SAFETY: these whole pages are written only by relocation, which is over.

@@ -21,6 +21,7 @@ mod scratch;
 pub mod shadow;
 mod side_stack;
 pub mod signals;
+pub mod stack;
 pub mod sweep;
 pub mod thread;
 pub mod trace;

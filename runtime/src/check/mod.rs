@@ -29,12 +29,14 @@ pub struct Access {
 impl Access {
     /// The first byte that makes this an error. Only a plain load `may_over_read`.
     pub fn first_bad(self, may_over_read: bool) -> Option<usize> {
+        let bad = shadow::first_bad(self.address, self.size)?;
+        let is_bad = |byte| shadow::first_bad(byte, 1).is_some();
+        (!(may_over_read && self.over_reads(is_bad))).then_some(bad)
+    }
+
+    /// Whether, as a load, it is a whole aligned word of which some byte is good.
+    pub fn over_reads(self, is_bad: impl Fn(usize) -> bool) -> bool {
         let Self { address, size, .. } = self;
-        let bad = shadow::first_bad(address, size)?;
-        let over_read = may_over_read
-            && size >= WORD_LOAD
-            && address.is_multiple_of(size)
-            && (0..size).any(|byte| shadow::first_bad(address + byte, 1).is_none());
-        (!over_read).then_some(bad)
+        size >= WORD_LOAD && address.is_multiple_of(size) && !(address..address + size).all(is_bad)
     }
 }

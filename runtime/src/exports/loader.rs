@@ -7,7 +7,7 @@ use weavec_loader::descriptor::Descriptor;
 
 use crate::images::{self, adopt, original};
 use crate::module::Module;
-use crate::{next, os, shadow, trace};
+use crate::{next, os, shadow, stack, trace};
 
 // glibc's other name for `backtrace`.
 unsafe extern "C" {
@@ -25,6 +25,7 @@ extern "C" fn __weavec_image_unloading(descriptor: &Descriptor) {
         shadow::unmark(extent);
     }
     trace::forget_rules();
+    stack::forget_code();
 }
 
 #[unsafe(no_mangle)]
@@ -32,6 +33,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: the handle is the caller's.
     let result = unsafe { next::dlclose(handle) };
     trace::forget_rules();
+    stack::forget_code();
     result
 }
 

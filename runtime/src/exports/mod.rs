@@ -6,6 +6,7 @@ mod exit;
 mod loader;
 mod malloc;
 mod signal;
+mod stack;
 mod thread;
 mod x86_64;
 

@@ -30,6 +30,7 @@ pub struct Local {
     pub stack_end: Cell<usize>,
     /// The stack pointer of the innermost [`catch_fault`].
     recovery: Cell<usize>,
+    pub clearances: [crate::stack::Clearance; crate::stack::Clearance::COUNT],
     pub number: Cell<u32>,
     lock_token: Cell<u32>,
     /// Whether the program believes that it has blocked the sweep signal.

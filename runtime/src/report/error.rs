@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use crate::heap::{self, Block, HEAP};
 use crate::shadow::{self, Reason};
-use crate::side_stack;
+use crate::{side_stack, stack};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -16,12 +16,15 @@ pub enum Kind {
     UseAfterPoison,
     ContainerOverflow,
     GlobalBufferOverflow,
+    StackBufferOverflow,
+    StackSmashing,
+    StackOverflow,
     MemoryFault,
 }
 
 impl Kind {
-    /// All but a crash, which nothing can go on from.
-    pub const SUPPRESSIBLE: [Self; 8] = [
+    /// All but the crashes, which nothing can go on from.
+    pub const SUPPRESSIBLE: [Self; 9] = [
         Self::HeapBufferOverflow,
         Self::HeapUseAfterFree,
         Self::DoubleFree,
@@ -30,6 +33,7 @@ impl Kind {
         Self::UseAfterPoison,
         Self::ContainerOverflow,
         Self::GlobalBufferOverflow,
+        Self::StackBufferOverflow,
     ];
 
     /// Users' scripts and suppression files hold these names.
@@ -43,6 +47,9 @@ impl Kind {
             Self::UseAfterPoison => "use-after-poison",
             Self::ContainerOverflow => "container-overflow",
             Self::GlobalBufferOverflow => "global-buffer-overflow",
+            Self::StackBufferOverflow => "stack-buffer-overflow",
+            Self::StackSmashing => "stack-smashing",
+            Self::StackOverflow => "stack-overflow",
             Self::MemoryFault => "memory-fault",
         }
     }
@@ -53,6 +60,9 @@ impl Kind {
             Some(Reason::UserPoison) => Self::UseAfterPoison,
             Some(Reason::Container) => Self::ContainerOverflow,
             Some(Reason::GlobalRedzone) => Self::GlobalBufferOverflow,
+            None if stack::is_near(address) && shadow::first_bad(address, 1).is_none() => {
+                Self::StackBufferOverflow
+            }
             None if HEAP.is_released(address) => Self::HeapUseAfterFree,
             None => Self::HeapBufferOverflow,
         }
@@ -70,6 +80,8 @@ pub enum Action<'a> {
     },
     /// Unchecked code wrote over poison at some earlier time.
     EarlierWrite,
+    /// The stack protector found its canary overwritten.
+    Smash,
     Fault(Fault),
 }
 
@@ -107,7 +119,9 @@ impl<'a> Error<'a> {
             address,
             block: None,
         };
-        side_stack::run(&mut || error.block = heap::describe(address));
+        if ![Kind::StackBufferOverflow, Kind::StackSmashing].contains(&kind) {
+            side_stack::run(&mut || error.block = heap::describe(address));
+        }
         error
     }
 }

@@ -99,17 +99,9 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 /// Runs `work`, from an ordinary stack, with no alternate signal stack. The kernel would take that
 /// for unused, though the frames of an interrupted handler may be on it.
 pub fn without_signal_stack(work: impl FnOnce()) {
-    let none = libc::stack_t {
-        ss_sp: core::ptr::null_mut(),
-        ss_flags: libc::SS_DISABLE,
-        ss_size: 0,
-    };
-    let mut old = none;
-    // SAFETY: the kernel reads one `stack_t` and writes one.
-    unsafe { syscall(libc::SYS_sigaltstack, &none, &mut old) };
+    let old = os::signal::exchange_stack(Some(&os::signal::NO_STACK));
     work();
-    // SAFETY: it is the stack that the thread had.
-    unsafe { syscall(libc::SYS_sigaltstack, &old, 0usize) };
+    let _ = old.and_then(|old| os::signal::exchange_stack(Some(&old)));
 }
 
 /// The kernel's `struct sigaction`.

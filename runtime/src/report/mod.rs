@@ -5,6 +5,7 @@
 mod control;
 mod damage;
 mod error;
+mod frames;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod outcome;
@@ -21,7 +22,7 @@ use alloc::vec::Vec;
 use crate::check::Access;
 use crate::module::Module;
 use crate::trace::{self, Caller};
-use crate::{images, process, shadow};
+use crate::{images, process, shadow, stack};
 pub use control::init;
 pub use damage::expect_damage;
 use error::{Action, Error, Kind, Operation};
@@ -81,6 +82,12 @@ pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
         error.kind = Kind::MemoryFault;
     }
     let caller = Caller::interrupted(context);
+    if fault.signal == libc::SIGSEGV
+        && matches!(fault.operation, Some(Operation::Read | Operation::Write))
+        && stack::is_exhausted(address, caller.sp)
+    {
+        (error.kind, error.block) = (Kind::StackOverflow, None);
+    }
     let session = Session::begin();
     session.run(&mut || {
         // After a jump to nowhere, only the return address says where it came from.
@@ -93,6 +100,15 @@ pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
         };
         render::print(&error, &caller, &stack, None);
     });
+    outcome::stop()
+}
+
+/// The function that called `caller` found its stack protector's canary overwritten.
+pub fn smashed_stack(caller: &Caller) -> ! {
+    process::start();
+    let error = Error::new(Kind::StackSmashing, Action::Smash, caller.sp);
+    let session = Session::begin();
+    session.run(&mut || render::print(&error, caller, &unwind(*caller), None));
     outcome::stop()
 }
 

@@ -3,16 +3,14 @@
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt::{self, Display, Formatter, Write};
+use core::ops::Range;
 
-use super::error::{Action, Error, Fault, Operation};
+use super::error::{Action, Error, Fault, Kind, Operation};
 use super::symbols::{Frame, Place, Symbols};
-use super::{control, suppressions};
+use super::{control, frames, suppressions};
 use crate::heap::{Block, Event};
 use crate::trace::Caller;
-use crate::{images, os, thread};
-
-/// A fault this close to the stack pointer is taken for the end of the stack.
-const NEAR_STACK_POINTER: usize = 64 << 10;
+use crate::{images, os, stack, thread};
 
 /// `site` is the return address in `stack` that a suppression would name, if one can.
 pub fn print(error: &Error<'_>, caller: &Caller, stack: &[usize], site: Option<usize>) {
@@ -20,11 +18,19 @@ pub fn print(error: &Error<'_>, caller: &Caller, stack: &[usize], site: Option<u
     control::write(Heading { error, caller }.to_string().as_bytes());
     let history = error.block.as_ref().map(history).unwrap_or_default();
     let past = history.iter().flat_map(|(_, _, stack)| stack);
+    let position = match (error.kind, error.action) {
+        (Kind::StackBufferOverflow, Action::Access(access)) => {
+            stack::describe(access.address, error.address, *caller)
+        }
+        _ => None,
+    };
+    let owner = position.as_ref().map(|position| position.pc);
     let body = Body {
+        position,
         error,
         stack,
         site,
-        symbols: Symbols::resolve(past.chain(stack).copied()),
+        symbols: Symbols::resolve(past.chain(stack).copied().chain(owner)),
         history,
     };
     control::write(body.to_string().as_bytes());
@@ -82,6 +88,7 @@ impl Display for Heading<'_> {
                 out,
                 "WRITE of unknown size at {address:#014x} by unchecked code, found later in"
             ),
+            Action::Smash => write!(out, "WRITE over a stack protector's canary, found later in"),
             Action::Fault(fault) => match fault.operation {
                 Some(Operation::Read) => write!(out, "READ of unknown size at {address:#014x}"),
                 Some(Operation::Write) => write!(out, "WRITE of unknown size at {address:#014x}"),
@@ -91,20 +98,19 @@ impl Display for Heading<'_> {
         }?;
         writeln!(out, " thread T{thread}")?;
         match self.error.action {
-            Action::Fault(fault) if self.error.block.is_none() => hint(out, fault, address, sp),
+            Action::Fault(fault) if self.error.block.is_none() => hint(out, fault, address),
             _ => Ok(()),
         }
     }
 }
 
-fn hint(out: &mut Formatter<'_>, fault: Fault, address: usize, sp: usize) -> fmt::Result {
+fn hint(out: &mut Formatter<'_>, fault: Fault, address: usize) -> fmt::Result {
     let hint = match fault.operation {
         _ if fault.signal == libc::SIGBUS => "the signal was SIGBUS, as from a truncated file",
         None if fault.poisoned_register => "a register holds bytes of a freed block or a redzone",
         None => return Ok(()),
         Some(_) if address < os::PAGE => "the address points to the zero page",
         Some(Operation::Execute) => "the address holds no code",
-        Some(_) if address.abs_diff(sp) < NEAR_STACK_POINTER => "this looks like a stack overflow",
         Some(_) => return Ok(()),
     };
     writeln!(out, "Hint: {hint}.")
@@ -115,6 +121,7 @@ struct Body<'a> {
     stack: &'a [usize],
     site: Option<usize>,
     history: History,
+    position: Option<stack::Position>,
     symbols: Symbols,
 }
 
@@ -122,9 +129,13 @@ impl Display for Body<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Error { kind, address, .. } = *self.error;
         self.write_stack(out, self.stack)?;
+        if let Some(position) = &self.position {
+            frames::write_position(out, address, position, &self.symbols)?;
+        }
         match (&self.error.block, self.error.action) {
+            _ if self.position.is_some() => {}
             (Some(block), _) => write_position(out, address, block)?,
-            (None, Action::Fault(_)) => {}
+            (None, Action::Fault(_) | Action::Smash) => {}
             (None, _) => writeln!(out, "{address:#014x} is in no heap block\n")?,
         }
         for (verb, thread, stack) in &self.history {
@@ -132,7 +143,8 @@ impl Display for Body<'_> {
             self.write_stack(out, stack)?;
         }
 
-        let site = self.symbols.frame(self.site.unwrap_or(self.stack[0]));
+        let culprit = usize::from(kind == Kind::StackSmashing).min(self.stack.len() - 1);
+        let site = self.symbols.frame(self.site.unwrap_or(self.stack[culprit]));
         if let Some(line) = self.site.and_then(|_| suppressions::line_for(kind, site)) {
             writeln!(
                 out,
@@ -171,11 +183,11 @@ impl Body<'_> {
     }
 }
 
-fn write_function(out: &mut Formatter<'_>, place: &Place) -> fmt::Result {
+pub fn write_function(out: &mut Formatter<'_>, place: &Place) -> fmt::Result {
     (place.function.iter()).try_for_each(|name| write!(out, " in {}", Printable(&name.full)))
 }
 
-fn write_module(out: &mut Formatter<'_>, frame: &Frame) -> fmt::Result {
+pub fn write_module(out: &mut Formatter<'_>, frame: &Frame) -> fmt::Result {
     match &frame.module {
         Some((path, offset)) => write!(out, " ({}+{offset:#x})", Printable(path)),
         None => write!(out, " (<unknown module>)"),
@@ -184,7 +196,16 @@ fn write_module(out: &mut Formatter<'_>, frame: &Frame) -> fmt::Result {
 
 fn write_position(out: &mut Formatter<'_>, address: usize, block: &Block) -> fmt::Result {
     let Block { start, size, .. } = *block;
-    let end = start + size;
+    write_distance(out, address, &(start..start + size), "region")
+}
+
+pub fn write_distance(
+    out: &mut Formatter<'_>,
+    address: usize,
+    object: &Range<usize>,
+    what: impl Display,
+) -> fmt::Result {
+    let (Range { start, end }, size) = (object.clone(), object.len());
     let (distance, relation) = match address {
         _ if address < start => (start - address, "before"),
         _ if address < end => (address - start, "inside of"),
@@ -194,7 +215,7 @@ fn write_position(out: &mut Formatter<'_>, address: usize, block: &Block) -> fmt
         out,
         "{address:#014x} is located {distance} bytes {relation} "
     )?;
-    writeln!(out, "{size}-byte region [{start:#014x},{end:#014x})")
+    writeln!(out, "{size}-byte {what} [{start:#014x},{end:#014x})")
 }
 
 /// Text from a file or a user, with its control characters escaped.

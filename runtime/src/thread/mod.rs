@@ -17,6 +17,7 @@ pub use stop::{Stopped, answer_stop_signal};
 
 use crate::heap::{Cache, Central, HEAP};
 use crate::os::{self, Lock, MappedVec, tasks};
+use crate::stack::signal_stack::SignalStack;
 
 /// Only ever taken with the heap's lock held.
 pub static THREADS: Lock<Registry> = Lock::new(Registry {
@@ -33,6 +34,7 @@ pub struct Thread {
     pub released: Cell<usize>,
     /// Used by the thread that has taken it out of `Local::idle_thread`.
     pub cache: UnsafeCell<Cache>,
+    pub signal_stack: SignalStack,
     /// One of the constants in [`park`].
     state: AtomicU32,
     /// Zero until the thread has started.
@@ -152,6 +154,7 @@ impl Thread {
         os::local().stack_end.set(stack.end);
         self.stack_start.store(stack.start, Relaxed);
         self.stack_end.store(stack.end, Relaxed);
+        self.signal_stack.install();
     }
 }
 

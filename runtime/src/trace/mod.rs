@@ -74,6 +74,24 @@ pub fn capture(caller: &Caller) -> TraceId {
     id
 }
 
+/// Steps outwards from a running frame, by cached rules.
+pub struct Unwinder(Stack);
+
+impl Unwinder {
+    #[inline(always)]
+    pub fn new(sp: usize) -> Self {
+        Self(Stack::in_use(sp, thread::stack()))
+    }
+
+    /// The frame that called `frame`.
+    #[inline(always)]
+    pub fn outer(&mut self, frame: Caller) -> Option<Caller> {
+        let depot = DEPOT.open().filter(|_| frame.pc != 0)?;
+        let (_, rule) = depot.extend(TraceId::NONE, frame.pc);
+        rule.step(frame, &mut self.0)
+    }
+}
+
 /// The frames from `innermost` outwards, for a report. Its registers may hold anything.
 pub fn walk(innermost: Caller) -> impl Iterator<Item = Caller> {
     let mut stack = Stack::untrusted();

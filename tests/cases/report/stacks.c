@@ -16,7 +16,7 @@
 //@   symbols: "in peek" "in coroutine" "allocated by" "in wrapper" "in coroutine"
 //@ bug in_many_threads: heap-buffer-overflow READ "allocated by"
 //@ bug abort_is_handled_and_blocked after_fork: heap-buffer-overflow READ
-//@ bug stack_exhausted: memory-fault "stack overflow"
+//@ bug stack_exhausted: stack-overflow
 //@   symbols: "in descend" "in descend"
 //@ bug call_through_null: memory-fault "JUMP to 0x000000000000"
 //@   symbols: "#1 " "in scenario_call_through_null"

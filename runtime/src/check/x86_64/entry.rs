@@ -13,7 +13,7 @@ use crate::os::RED_ZONE;
 use crate::report::system::keeping_errno;
 use crate::shadow::{VIEW, test_access};
 use crate::trace::Caller;
-use crate::{images, report};
+use crate::{images, report, stack};
 
 // The bits of an entry point's kind.
 const STORE: u32 = 1;
@@ -52,6 +52,10 @@ macro_rules! access_entries {
                 "mov esi, {size}",
                 test_access!(),
                 "8:",
+                "lea rdx, [rsp + 40]",
+                "call {test_stack}",
+                "jnz 6f",
+                "5:",
                 ".cfi_remember_state",
                 pop!(rdx rcx rax rsi rdi),
                 "ret {red_zone}",
@@ -61,10 +65,11 @@ macro_rules! access_entries {
                 "call {over_read}",
                 "jz 8b",
                 ".endif",
+                "6:",
                 "mov edx, {kind}",
                 "lea rcx, [rsp + 40]",
                 "call {judge}",
-                "jmp 8b",
+                "jmp 5b",
                 ".cfi_endproc",
                 size = const $size,
                 kind = const $kind | FROM_STUB,
@@ -72,6 +77,7 @@ macro_rules! access_entries {
                 red_zone = const RED_ZONE,
                 view = sym VIEW,
                 over_read = sym test_over_read,
+                test_stack = sym stack::machine::test_access,
                 judge = sym save_and_judge,
             )
         }
@@ -105,13 +111,17 @@ macro_rules! range_entry {
                 ".cfi_startproc",
                 push!(rax rcx rdx),
                 "test rsi, rsi",
-                "jz 8f",
+                "jz 5f",
                 // A negative length, most likely, which the short test cannot take.
                 "mov rax, rsi",
                 "shr rax, 62",
                 "jnz 9f",
                 test_access!(),
                 "8:",
+                "lea rdx, [rsp + 24]",
+                "call {test_stack}",
+                "jnz 9f",
+                "5:",
                 ".cfi_remember_state",
                 pop!(rdx rcx rax),
                 "ret",
@@ -120,9 +130,10 @@ macro_rules! range_entry {
                 "mov edx, {kind}",
                 "lea rcx, [rsp + 24]",
                 "call {judge}",
-                "jmp 8b",
+                "jmp 5b",
                 ".cfi_endproc",
                 kind = const $kind,
+                test_stack = sym stack::machine::test_access,
                 view = sym VIEW,
                 judge = sym save_and_judge,
             )
@@ -177,7 +188,7 @@ unsafe extern "C" fn save_and_judge() {
         ".cfi_def_cfa_register rbp",
         "pushfq",
         "cld",
-        ".irp register, rbx, rdi, rsi, r8, r9, r10, r11",
+        ".irp register, rbx, rdi, rsi, r8, r9, r10, r11, r12, r13, r14, r15",
         "push \\register",
         ".endr",
         ".cfi_offset rbx, -32",
@@ -247,7 +258,7 @@ extern "C" fn judge(
     kind: u32,
     return_address: &usize,
     fp: usize,
-    flags: &mut u64,
+    flags: *mut u64,
 ) {
     let store = kind & STORE != 0;
     let access = Access {
@@ -255,22 +266,45 @@ extern "C" fn judge(
         size,
         store,
     };
-    let Some(bad) = access.first_bad(kind & MAY_OVER_READ != 0) else {
-        return;
-    };
     let mut pc = *return_address;
     let mut sp = &raw const *return_address as usize + size_of::<usize>();
     if kind & FROM_STUB != 0 {
         let resume = images::at(pc).and_then(|image| image.stub_resume(pc));
         (pc, sp) = (resume.unwrap_or(pc), sp + RED_ZONE);
     }
-    let verdict = report::bad_access(access, bad, &Caller { pc, sp, fp });
+    let (caller, may_over_read) = (Caller { pc, sp, fp }, kind & MAY_OVER_READ != 0);
+    let Some(bad) = access.first_bad(may_over_read) else {
+        let registers = saved_registers(flags, return_address);
+        let check = stack::Check {
+            access,
+            may_over_read,
+            is_range: kind & FROM_STUB == 0,
+            caller,
+            return_address,
+            registers,
+        };
+        if let Some(bad) = check.first_bad() {
+            report::bad_access(access, bad, &caller);
+        }
+        return;
+    };
+    let verdict = report::bad_access(access, bad, &caller);
     // An update is reported as a read, but a store follows.
     if kind & MAY_OVER_READ == 0 && (store || kind & FROM_STUB != 0) {
         let bytes = bad..address.saturating_add(size);
         report::expect_damage(bytes.clone());
         if verdict.deserves_repair() {
-            keeping_errno(|| super::step::repair_after(bytes, pc, flags));
+            // SAFETY: the word is in the caller's frame, and nothing else refers to it.
+            keeping_errno(|| super::step::repair_after(bytes, pc, unsafe { &mut *flags }));
         }
     }
+}
+
+/// The program's general registers, among the words that an entry and [`save_and_judge`] pushed.
+fn saved_registers(flags: *const u64, return_address: &usize) -> &[usize] {
+    const BELOW_FLAGS: usize = 11;
+    let start = flags.cast::<usize>().wrapping_sub(BELOW_FLAGS);
+    let len = (&raw const *return_address as usize - start as usize) / size_of::<usize>();
+    // SAFETY: both functions are still running.
+    unsafe { core::slice::from_raw_parts(start, len) }
 }

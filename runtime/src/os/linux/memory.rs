@@ -7,6 +7,13 @@ pub fn map_at(start: usize, len: usize) -> bool {
     map_vacant(start, len, PROT_READ | PROT_WRITE).is_ok()
 }
 
+/// Maps zeroed pages for a stack, wherever the kernel likes.
+pub fn map_stack(len: usize) -> Option<usize> {
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+    // SAFETY: it replaces no mapping.
+    unsafe { sys!(SYS_mmap, 0, len, PROT_READ | PROT_WRITE, flags, -1isize) }.ok()
+}
+
 pub fn could_map(start: usize, len: usize) -> bool {
     // SAFETY: the mapping was just made.
     map_at(start, len) && unsafe { unmap_at(start, len) }

@@ -126,6 +126,11 @@ pub fn unprivileged_variable(name: &CStr) -> Option<&'static CStr> {
     }
 }
 
+/// Where the first thread's frames end, and the program's arguments begin.
+pub fn first_frame() -> usize {
+    __libc_stack_end as usize
+}
+
 /// The addresses that the first thread's stack may grow over.
 pub fn main_stack() -> Range<usize> {
     /// Stands in for an unlimited stack.
@@ -136,7 +141,7 @@ pub fn main_stack() -> Range<usize> {
     };
     // SAFETY: the kernel writes one `rlimit`.
     let _ = unsafe { sys!(SYS_getrlimit, libc::RLIMIT_STACK, &raw mut limit) };
-    let end = (__libc_stack_end as usize).next_multiple_of(super::PAGE);
+    let end = first_frame().next_multiple_of(super::PAGE);
     end.saturating_sub(limit.rlim_cur.min(LARGEST) as usize)..end
 }
 

@@ -79,14 +79,20 @@ pub fn die_by(signal: c_int) -> ! {
     }
 }
 
+pub const NO_STACK: libc::stack_t = libc::stack_t {
+    ss_sp: core::ptr::null_mut(),
+    ss_flags: libc::SS_DISABLE,
+    ss_size: 0,
+};
+
+/// Gives the calling thread's alternate signal stack, and sets another if there is one.
+pub fn exchange_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t, c_int> {
+    let (new, mut old) = (new.map_or(core::ptr::null(), core::ptr::from_ref), NO_STACK);
+    // SAFETY: the kernel reads at most one `stack_t`, and writes one.
+    unsafe { sys!(SYS_sigaltstack, new, &raw mut old) }.map(|_| old)
+}
+
 /// Whether the calling thread runs on its alternate signal stack.
 pub fn on_alternate_stack() -> bool {
-    let mut stack = libc::stack_t {
-        ss_sp: core::ptr::null_mut(),
-        ss_flags: 0,
-        ss_size: 0,
-    };
-    // SAFETY: the kernel writes one `stack_t`.
-    let _ = unsafe { sys!(SYS_sigaltstack, 0, &raw mut stack) };
-    stack.ss_flags & libc::SS_ONSTACK != 0
+    exchange_stack(None).is_ok_and(|stack| stack.ss_flags & libc::SS_ONSTACK != 0)
 }
