@@ -78,12 +78,15 @@ impl FixupKind {
     }
 }
 
-/// From `offset` on, the frame is as it was at `original`, with `spilled` more bytes of stack.
-#[derive(Clone, Copy, Debug)]
+/// From `offset` on, the frame is as it was at `original`, but with the stack pointer lower.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct FrameMark {
     pub offset: u32,
     pub original: Address,
-    pub spilled: u32,
+    /// By the frame's redzones.
+    pub grown: i32,
+    /// By what a check has put aside.
+    pub spilled: i32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -163,30 +166,41 @@ impl Buffer {
     }
 
     /// What follows runs in the frame that the program has on reaching `original`.
-    pub fn mark_frame(&mut self, original: Address) {
-        self.push_frame_mark(original, 0);
+    pub fn mark_frame(&mut self, original: Address, grown: i32) {
+        self.set_frame(FrameMark {
+            original,
+            grown,
+            ..FrameMark::default()
+        });
     }
 
-    pub(crate) fn frame(&self) -> (Address, u32) {
-        let last = self.frame_marks.last();
-        last.map_or((Address(0), 0), |(_, mark)| (mark.original, mark.spilled))
+    pub fn frame(&self) -> FrameMark {
+        self.frame_marks
+            .last()
+            .map(|(_, mark)| *mark)
+            .unwrap_or_default()
     }
 
-    /// The instruction just emitted moved the stack pointer down by `bytes`.
+    /// The instruction just emitted moved the stack pointer down by `bytes`, for a while.
     pub(crate) fn spilled(&mut self, bytes: i32) {
-        let (original, spilled) = self.frame();
-        self.push_frame_mark(original, spilled.wrapping_add_signed(bytes));
+        let frame = self.frame();
+        self.set_frame(FrameMark {
+            spilled: frame.spilled + bytes,
+            ..frame
+        });
     }
 
-    pub(crate) fn push_frame_mark(&mut self, original: Address, spilled: u32) {
-        self.frame_marks.push((
-            self.position(),
-            FrameMark {
-                offset: 0,
-                original,
-                spilled,
-            },
-        ));
+    /// The instruction just emitted made the frame `bytes` larger.
+    pub(crate) fn grew(&mut self, bytes: i32) {
+        let frame = self.frame();
+        self.set_frame(FrameMark {
+            grown: frame.grown + bytes,
+            ..frame
+        });
+    }
+
+    pub(crate) fn set_frame(&mut self, mark: FrameMark) {
+        self.frame_marks.push((self.position(), mark));
     }
 
     pub(crate) fn branch(&mut self, kind: u8, target: Label) {

@@ -9,6 +9,8 @@ pub struct Instruction {
     pub flow: Flow,
     pub role: Role,
     pub reads: RegisterSet,
+    /// The registers that it reads as operands, and not to form an address or implicitly.
+    pub values: RegisterSet,
     /// Certain to lose their old value.
     pub overwrites: RegisterSet,
     /// May lose their old value.
@@ -185,6 +187,12 @@ pub enum Operation {
         to: Register,
         from: Option<Register>,
         when: Condition,
+    },
+    /// Touches memory and leaves it as it was, as `-fstack-clash-protection` does to each new page.
+    Touch,
+    /// Loads the stack protector's value.
+    Canary {
+        to: Register,
     },
     Push(Option<Register>),
     Pop(Option<Register>),

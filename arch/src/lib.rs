@@ -13,7 +13,10 @@ pub mod x86_64;
 pub use address::Address;
 pub use instruction::{Access, AccessForm, Condition, Flow, Instruction, Operand, Operation, Role};
 pub use register::{Register, RegisterSet};
-pub use request::{Check, Dispatch, DispatchGuard, Routine, Shape, TableFormat, translation};
+pub use request::{
+    Check, Dispatch, DispatchGuard, FrameStep, Routine, Shape, StackAllocation, TableFormat,
+    VaListField, translation,
+};
 
 use buffer::{Assembled, Buffer, Label, OutOfRange, Target};
 
@@ -30,6 +33,10 @@ pub trait Decode {
     /// Recognises a jump through a table. `trace` ends with an indirect jump, and is the only
     /// known way to reach it.
     fn find_dispatch(&mut self, trace: &[Instruction]) -> Option<Dispatch>;
+
+    /// Recognises an `alloca` in a straight `trace`, whose instruction at `write` sets the stack
+    /// pointer.
+    fn find_allocation(&mut self, trace: &[Instruction], write: usize) -> Option<StackAllocation>;
 }
 
 /// Writes the guarded copy of one function. Every method leaves the program's state as the
@@ -39,6 +46,11 @@ pub trait Assembler {
 
     /// Any instruction with no direct target.
     fn copy(&mut self, instruction: &Instruction);
+
+    /// The instruction, with `by` added to the displacement of its memory operand.
+    fn copy_displaced(&mut self, instruction: &Instruction, by: i32);
+
+    fn frame_step(&mut self, step: &FrameStep, dead: RegisterSet);
 
     /// A direct jump, branch or call, sent to `target`.
     fn redirect(&mut self, instruction: &Instruction, target: Target);
@@ -86,7 +98,11 @@ pub struct Convention {
     pub entry_stack_depth: i64,
     /// Registers that may hold something on entry to a compiled function.
     pub arguments: RegisterSet,
+    /// The registers of the integer arguments, in order.
+    pub argument_order: &'static [Register],
     pub callee_saved: RegisterSet,
+    /// The bytes under the stack pointer that a function may use without claiming them.
+    pub red_zone: i64,
 }
 
 pub trait Architecture {
@@ -99,6 +115,9 @@ pub trait Architecture {
     const FILLER: u8;
 
     fn decoder(memory: &dyn Memory) -> impl Decode;
+
+    /// Where `va_start` puts the address that `instructions[formed]` computes, if it does.
+    fn va_list_field(instructions: &[Instruction], formed: usize) -> Option<VaListField>;
 
     fn assembler(memory: &dyn Memory) -> impl Assembler;
 

@@ -103,3 +103,49 @@ pub mod translation {
     pub const PAGE_SIZE: usize = 256;
     pub const SCRATCH: Register = Register(0);
 }
+
+/// One change to a frame that has redzones. None alters the flags that are live.
+#[derive(Clone, Debug)]
+pub enum FrameStep {
+    Add {
+        register: Register,
+        amount: i32,
+    },
+    /// Fills each place, of the given length, with poison or with zeros.
+    Fill {
+        places: Vec<(Operand, u32)>,
+        poison: bool,
+    },
+    /// Stores `register - less`.
+    Store {
+        at: Operand,
+        register: Register,
+        less: i32,
+    },
+    /// Calls [`Entry::Allocate`] or [`Entry::Release`] with `first - less`, where `first` is an
+    /// address or, if `indirect`, the word there.
+    Call {
+        entry: Entry,
+        first: Operand,
+        indirect: bool,
+        less: i32,
+        allocations: Operand,
+    },
+}
+
+/// An `alloca` or a variable-length array. Indices are into the trace that it was found in.
+#[derive(Clone, Copy, Debug)]
+pub struct StackAllocation {
+    /// Takes `size` from `pointer`, which is the stack pointer or goes on to become it.
+    pub subtraction: usize,
+    pub pointer: Register,
+    pub size: Register,
+    /// Before this instruction the register holds the size asked for, plus the amount.
+    pub request: Option<(usize, Register, i32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VaListField {
+    StackArguments,
+    SavedRegisters,
+}

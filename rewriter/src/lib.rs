@@ -10,6 +10,7 @@ mod emit;
 mod error;
 mod exclude;
 mod files;
+mod frames;
 mod job;
 mod libraries;
 mod lift;
@@ -31,6 +32,7 @@ pub use summary::Summary;
 
 use analyse::{Analysis, Function};
 use emit::{Additions, PartCopy};
+use frames::Frame;
 use lift::Lifted;
 use program::{Program, Ranges, size};
 use summary::{AccessCounts, Unguarded};
@@ -128,7 +130,7 @@ fn rewrite<A: Architecture>(
     checks: Checks,
     excluded: &Ranges,
 ) -> Result<(Additions, Summary)> {
-    let copy_functions = || -> (Vec<Vec<PartCopy>>, Vec<AccessCounts>) {
+    let copy_functions = || -> (Vec<Vec<PartCopy>>, (Vec<AccessCounts>, Vec<_>)) {
         let tools = || (A::decoder(&program.segments), gimli::UnwindContext::new());
         let copies = lifted
             .functions
@@ -136,19 +138,28 @@ fn rewrite<A: Architecture>(
             .map_init(tools, |(decoder, context), parts| {
                 let function = Function::decode::<A>(program, lifted, parts, decoder, context);
                 let analysis = Analysis::new::<A>(program, lifted, &function, decoder);
-                let plan = plan::plan::<A>(program, &analysis, checks, excluded);
-                let mut copies = emit::emit_function::<A>(program, lifted, &analysis, &plan);
+                let is_excluded =
+                    |&part: &usize| excluded.size_within(&lifted.parts[part].range) > 0;
+                let frame = if checks == Checks::None || parts.iter().any(is_excluded) {
+                    Frame::default()
+                } else {
+                    frames::protect::<A>(program, lifted, &analysis, decoder)
+                };
+                let plan = plan::plan::<A>(program, &analysis, &frame, checks, excluded);
+                let mut copies =
+                    emit::emit_function::<A>(program, lifted, &analysis, &frame, &plan);
                 drop(analysis);
                 for (copy, part) in copies.iter_mut().zip(function.parts) {
                     copy.exceptions = part.exceptions;
                 }
-                (copies, plan.counts)
+                (copies, (plan.counts, frame.outcome))
             });
         copies.unzip()
     };
-    let ((copies, counts), (redirects, unredirected_entries)) = rayon::join(copy_functions, || {
-        plan::plan_redirects::<A>(program, lifted)
-    });
+    let ((copies, (counts, frames)), (redirects, unredirected_entries)) =
+        rayon::join(copy_functions, || {
+            plan::plan_redirects::<A>(program, lifted)
+        });
 
     let mut summary = Summary {
         functions: lifted.functions.len() as u64,
@@ -157,6 +168,9 @@ fn rewrite<A: Architecture>(
         unredirected_entries,
         ..Summary::default()
     };
+    for outcome in frames.into_iter().flatten() {
+        *summary.frames.entry(outcome).or_default() += 1;
+    }
     for part in &lifted.parts {
         let mut count = |why, bytes| *summary.unguarded_bytes.entry(why).or_default() += bytes;
         let left_out = excluded.size_within(&part.range);

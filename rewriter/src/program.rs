@@ -177,6 +177,8 @@ pub struct Program<'a> {
     pub constant: Ranges,
     /// Functions that the file names: by symbol, as its entry point, or as an initialiser.
     pub named_functions: Addresses,
+    /// It has not been stripped, so an address with no symbol is no function.
+    pub names_all_functions: bool,
     /// Sorted. Without relocations to go by, these are all the words that look like one.
     pub code_pointers: Vec<CodePointer>,
     /// Places in code that must run at their own address, since the loader or kernel knows them.

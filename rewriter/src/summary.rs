@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 
+use crate::frames::Obstacle;
+
 /// Why some code runs without checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unguarded {
@@ -61,6 +63,8 @@ pub struct Summary {
     pub accesses: Option<AccessCounts>,
     /// Functions that run unguarded when they are called through a pointer.
     pub unredirected_entries: u64,
+    /// How many frames with address-taken locals got redzones, and why the others did not.
+    pub frames: BTreeMap<Result<(), Obstacle>, u64>,
     /// Whether shadow checks were chosen without being asked for.
     pub chose_shadow: bool,
     /// For each exclusion, whether it named something in this file.
@@ -115,8 +119,18 @@ impl fmt::Display for Summary {
                 ..
             }) => writeln!(
                 out,
-                "  accesses  {checked} checked, {covered} covered by an earlier check, {outside_heap} cannot reach the heap",
+                "  accesses  {checked} checked, {covered} covered by an earlier check, {outside_heap} cannot reach a redzone",
             )?,
+        }
+        if self.accesses.is_some() {
+            let (protected, all) = (
+                self.frames.get(&Ok(())).unwrap_or(&0),
+                self.frames.values().sum::<u64>(),
+            );
+            writeln!(
+                out,
+                "  frames    {protected} of {all} with address-taken locals have redzones"
+            )?;
         }
         if self.chose_shadow {
             writeln!(out, "  checks    {SHADOW_CHOSEN}")?;
@@ -143,7 +157,15 @@ impl fmt::Display for Summary {
             ),
             (accesses.excluded, "accesses", "excluded"),
         ];
-        for (count, what, reason) in code.chain(others).filter(|(count, ..)| *count > 0) {
+        let frames = self
+            .frames
+            .iter()
+            .filter_map(|(outcome, &count)| Some((count, "frames", outcome.err()?.reason())));
+        for (count, what, reason) in code
+            .chain(others)
+            .chain(frames)
+            .filter(|(count, ..)| *count > 0)
+        {
             writeln!(out, "  unguarded {count} {what}: {reason}")?;
         }
         Ok(())

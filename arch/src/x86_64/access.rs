@@ -56,9 +56,15 @@ pub fn describe(raw: &Iced, info: &InstructionInfo) -> Option<Access> {
         || explicit && registerless
     {
         AccessForm::Fixed
-    } else if operand.is_none() || size == 0 || has_unknown_extent(raw) {
+    } else if operand.is_none() && !can_form_address(raw) || size == 0 || has_unknown_extent(raw) {
         AccessForm::Unknown
-    } else if !explicit || is_masked(raw) || !size.is_power_of_two() || size > 64 {
+    } else if operand.is_none()
+        || bit_number(raw).is_some()
+        || !explicit
+        || is_masked(raw)
+        || !size.is_power_of_two()
+        || size > 64
+    {
         AccessForm::Irregular
     } else {
         AccessForm::Plain
@@ -124,11 +130,21 @@ pub fn has_vector_mask(raw: &Iced) -> bool {
     )
 }
 
+/// The register that picks the bit of a bit test, which may lie far beyond the operand.
+pub fn bit_number(raw: &Iced) -> Option<crate::Register> {
+    use Mnemonic::*;
+    general(raw.op1_register()).filter(|_| matches!(raw.mnemonic(), Bt | Bts | Btr | Btc))
+}
+
+/// A 32-bit address cannot reach the heap, and nothing stands 2 GiB from the stack pointer.
+fn can_form_address(raw: &Iced) -> bool {
+    let is_usable = |register: Register| !register.is_gpr32() && register != Register::RSP;
+    is_usable(raw.memory_base()) && is_usable(raw.memory_index())
+}
+
 fn has_unknown_extent(raw: &Iced) -> bool {
     use Mnemonic::*;
     match raw.mnemonic() {
-        // A bit number in a register reaches beyond the operand.
-        Bt | Bts | Btr | Btc => raw.op1_kind() == OpKind::Register,
         // The address is formed after the stack pointer has moved.
         Pop => raw.memory_base() == Register::RSP,
         Movdir64b | Enqcmd | Enqcmds => true,

@@ -8,11 +8,11 @@ use super::check::{self, Selection};
 use super::decode::Decoder;
 use super::emitter::{Emitter, emit, unresolved};
 use super::registers::*;
-use super::{RED_ZONE, irregular};
+use super::{RED_ZONE, frame, irregular};
 use crate::buffer::{Assembled, Buffer, FixupKind, Label, Target};
 use crate::{
-    Address, Assembler, Check, Dispatch, DispatchGuard, Flow, Instruction, Memory, Register,
-    RegisterSet, translation,
+    Address, Assembler, Check, Dispatch, DispatchGuard, Flow, FrameStep, Instruction, Memory,
+    Register, RegisterSet, translation,
 };
 
 pub struct FunctionAssembler<'a> {
@@ -29,6 +29,13 @@ impl<'a> FunctionAssembler<'a> {
             out: Emitter::new(),
             selections: Vec::new(),
         }
+    }
+
+    /// The ends correspond, so that return addresses map back exactly.
+    fn start_call_run(&mut self, call: &Instruction, length: usize) {
+        self.out
+            .buffer
+            .start_run(call.end().offset(-(length as i64)), RunKind::Copied);
     }
 
     fn push_jump_target(&mut self, jump: &Instruction) {
@@ -76,12 +83,34 @@ impl Assembler for FunctionAssembler<'_> {
         }
     }
 
-    fn redirect(&mut self, instruction: &Instruction, target: Target) {
+    fn copy_displaced(&mut self, instruction: &Instruction, by: i32) {
+        let mut raw = self.decoder.raw(instruction.address);
+        raw.set_memory_displacement64(raw.memory_displacement64().wrapping_add_signed(by.into()));
+        raw.set_memory_displ_size(1);
+        let start = self.out.buffer.bytes.len();
+        self.out.push(Ok(raw));
+        let bytes = self.out.buffer.bytes.split_off(start);
         if instruction.flow.is_call() {
-            // The ends correspond, so that return addresses map back exactly.
+            self.start_call_run(instruction, bytes.len());
+        } else if bytes.len() == instruction.length.into() {
             self.out
                 .buffer
-                .start_run(instruction.end().offset(-5), RunKind::Copied);
+                .start_run(instruction.address, RunKind::Copied);
+        } else {
+            self.out
+                .buffer
+                .start_run(instruction.address, RunKind::Inserted);
+        }
+        self.out.buffer.bytes.extend(bytes);
+    }
+
+    fn frame_step(&mut self, step: &FrameStep, dead: RegisterSet) {
+        frame::emit(&mut self.out, step, dead);
+    }
+
+    fn redirect(&mut self, instruction: &Instruction, target: Target) {
+        if instruction.flow.is_call() {
+            self.start_call_run(instruction, 5);
             return self.out.call(target);
         }
         self.out

@@ -6,7 +6,7 @@ use weavec_loader::address_map::RunKind;
 use super::branches::EQUAL;
 use super::emitter::{Emitter, emit};
 use super::registers::*;
-use crate::buffer::{Label, Stub, Target};
+use crate::buffer::{FrameMark, Label, Stub, Target};
 use crate::{Address, Check, Condition, Operand, Register, RegisterSet, Shape};
 
 /// The cold side of a check that counts only if its load is selected. The flags are in `ax`.
@@ -17,14 +17,14 @@ pub struct Selection {
     stub: Target,
     resume: Label,
     origin: Address,
-    frame: (Address, u32),
+    frame: FrameMark,
 }
 
 impl Selection {
     pub fn emit(&self, out: &mut Emitter) {
         out.buffer.bind(self.start);
         out.buffer.start_run(self.origin, RunKind::Inserted);
-        out.buffer.push_frame_mark(self.frame.0, self.frame.1);
+        out.buffer.set_frame(self.frame);
         out.flags_from_rax(self.overflow);
         out.jump_if(self.condition, self.stub);
         out.jump(Target::Label(self.resume));
@@ -59,9 +59,7 @@ pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Option<Selec
         stash.inspect(|&stash| out.copy_register(RAX, stash));
     };
 
-    // Only caller-saved registers, which unwind tables do not describe.
-    const STASHES: [Register; 8] = [R11, R10, R9, R8, RCX, RDX, RSI, RDI];
-    let mut unused = STASHES
+    let mut unused = CALLER_SAVED
         .into_iter()
         .filter(|&stash| !operand.registers().contains(stash));
     if (dead - operand.registers()).contains(RAX) {

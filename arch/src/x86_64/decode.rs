@@ -6,9 +6,10 @@ use iced_x86::{
 };
 
 use super::registers::*;
-use super::{access, branches, dispatch};
+use super::{access, branches, dispatch, idioms};
 use crate::{
     Address, Decode, Dispatch, Flow, Instruction, Memory, Operand, Operation, RegisterSet, Role,
+    StackAllocation,
 };
 
 pub struct Decoder<'a> {
@@ -44,6 +45,10 @@ impl<'a> Decoder<'a> {
         self.window.decode()
     }
 
+    fn raw_trace(&mut self, trace: &[Instruction]) -> Vec<Iced> {
+        trace.iter().map(|step| self.raw(step.address)).collect()
+    }
+
     /// Where the instruction keeps its displacement and immediates.
     pub fn fields(&mut self, address: Address) -> ConstantOffsets {
         let raw = self.raw(address);
@@ -62,6 +67,7 @@ impl Decode for Decoder<'_> {
             flow,
             role: role(&raw),
             reads: status_flags(raw.rflags_read()),
+            values: RegisterSet::EMPTY,
             overwrites: RegisterSet::EMPTY,
             changes: status_flags(raw.rflags_modified()),
             access: access::describe(&raw, info),
@@ -76,8 +82,11 @@ impl Decode for Decoder<'_> {
     }
 
     fn find_dispatch(&mut self, trace: &[Instruction]) -> Option<Dispatch> {
-        let raw: Vec<Iced> = trace.iter().map(|step| self.raw(step.address)).collect();
-        dispatch::find(trace, &raw)
+        dispatch::find(trace, &self.raw_trace(trace))
+    }
+
+    fn find_allocation(&mut self, trace: &[Instruction], write: usize) -> Option<StackAllocation> {
+        idioms::allocation(trace, &self.raw_trace(trace), write)
     }
 }
 
@@ -144,6 +153,16 @@ fn add_registers(instruction: &mut Instruction, raw: &Iced, info: &InstructionIn
             instruction.overwrites |= register;
         }
     }
+    for position in
+        (0..raw.op_count()).filter(|&position| raw.op_kind(position) == OpKind::Register)
+    {
+        if !matches!(
+            info.op_access(position),
+            OpAccess::None | OpAccess::Write | OpAccess::CondWrite
+        ) {
+            instruction.values |= general(raw.op_register(position));
+        }
+    }
     if matches!(raw.mnemonic(), Mnemonic::Syscall | Mnemonic::Int) {
         instruction.reads = RegisterSet::GENERAL;
         instruction.overwrites = RegisterSet::EMPTY;
@@ -179,7 +198,13 @@ fn operation(raw: &Iced) -> Operation {
             Operation::Push(first)
         }
         (Code::Pop_r64, _) => Operation::Pop(first),
+        (Code::Or_rm64_imm8 | Code::Or_rm32_imm8, None) if raw.immediate8() == 0 => {
+            Operation::Touch
+        }
         (_, None) => Operation::Other,
+        (Code::Mov_r64_rm64 | Code::Mov_RAX_moffs64, Some(to)) if is_canary(raw) => {
+            Operation::Canary { to }
+        }
         (Code::Lea_r64_m, Some(to)) if raw.is_ip_rel_memory_operand() => Operation::Constant { to },
         (Code::Mov_r32_imm32 | Code::Mov_rm64_imm32 | Code::Mov_r64_imm64, Some(to)) => {
             Operation::Constant { to }
@@ -200,6 +225,11 @@ fn operation(raw: &Iced) -> Operation {
             }
         }
     }
+}
+
+/// glibc keeps the stack protector's value at a fixed place in each thread's control block.
+fn is_canary(raw: &Iced) -> bool {
+    raw.segment_prefix() == IcedRegister::FS && raw.memory_displacement64() == 0x28
 }
 
 fn is_move(raw: &Iced) -> bool {

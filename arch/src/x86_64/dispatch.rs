@@ -60,7 +60,7 @@ pub fn find(trace: &[Instruction], raw: &[Iced]) -> Option<Dispatch> {
     })
 }
 
-fn last_change(trace: &[Instruction], register: Register) -> Option<usize> {
+pub fn last_change(trace: &[Instruction], register: Register) -> Option<usize> {
     trace
         .iter()
         .rposition(|step| step.changes.contains(register) || step.flow.is_call())

@@ -144,7 +144,7 @@ impl Emitter {
     /// The program's `operand`, allowing for what has been spilled since.
     pub fn rebased(&self, mut operand: Operand) -> Operand {
         if operand.base == Some(RSP) {
-            operand.displacement += self.buffer.frame().1 as i32;
+            operand.displacement += self.buffer.frame().spilled;
         }
         operand
     }

@@ -4,16 +4,17 @@
 
 use iced_x86::Register::EAX;
 use iced_x86::{
-    Code, EncodingKind, Instruction as Iced, Mnemonic, OpKind, Register as IcedRegister,
+    Code, EncodingKind, Instruction as Iced, MemoryOperand, Mnemonic, OpKind,
+    Register as IcedRegister,
 };
 use weavec_loader::abi::Entry;
 
-use super::access::{has_vector_mask, is_masked};
+use super::access::{bit_number, has_vector_mask, is_masked};
 use super::branches::EQUAL;
 use super::emitter::{Emitter, emit};
 use super::registers::*;
 use crate::buffer::Target;
-use crate::{Access, RegisterSet};
+use crate::{Access, Register, RegisterSet};
 
 const DIRECTION_FLAG: i32 = 1 << 10;
 const WIDEST_VECTOR: i32 = 64;
@@ -35,12 +36,7 @@ pub fn check(out: &mut Emitter, raw: &Iced, access: &Access, dead: RegisterSet) 
         });
     } else {
         out.with_saved(&[RDI, RSI, RAX], keep_flags, |out| {
-            emit!(
-                out,
-                Lea_r64_m,
-                iced(RDI),
-                memory(out.rebased(access.operand), 0)
-            );
+            load_address(out, raw, RDI);
             if is_masked(raw) {
                 check_selected(out, raw, access.store);
             } else {
@@ -48,6 +44,71 @@ pub fn check(out: &mut Emitter, raw: &Iced, access: &Access, dead: RegisterSet) 
                 check_range(out, access.store);
             }
         });
+    }
+}
+
+/// Puts the address of the memory operand, less any vector index, in `to`. It may change `rsi`.
+fn load_address(out: &mut Emitter, raw: &Iced, to: Register) {
+    let is_lookup = raw.mnemonic() == Mnemonic::Xlatb;
+    let index = if raw.is_vsib() || is_lookup {
+        IcedRegister::None
+    } else {
+        raw.memory_index()
+    };
+    let scale = if index == IcedRegister::None {
+        1
+    } else {
+        raw.memory_index_scale()
+    };
+    let spilled = if raw.memory_base() == iced(RSP) {
+        out.buffer.frame().spilled
+    } else {
+        0
+    };
+    let displacement = i64::from(raw.memory_displacement32() as i32 + spilled);
+    let operand = MemoryOperand::with_base_index_scale_displ_size(
+        raw.memory_base(),
+        index,
+        scale,
+        displacement,
+        8,
+    );
+
+    let bit_number = bit_number(raw);
+    bit_number.inspect(|&register| out.save(&[register]));
+    if bit_number.is_some() && spilled != 0 {
+        emit!(
+            out,
+            Lea_r64_m,
+            iced(to),
+            MemoryOperand {
+                displacement: displacement + 8,
+                ..operand
+            }
+        );
+    } else {
+        emit!(out, Lea_r64_m, iced(to), operand);
+    }
+    if is_lookup {
+        emit!(out, Movzx_r32_rm8, IcedRegister::ESI, IcedRegister::AL);
+        emit!(out, Add_r64_rm64, iced(to), iced(RSI));
+    } else if bit_number.is_some() {
+        // Sign-extend it, and count whole operands.
+        let size = raw.memory_size().size() as u32;
+        out.restore(&[RSI]);
+        emit!(out, Shl_rm64_imm8, iced(RSI), 64 - 8 * size);
+        emit!(
+            out,
+            Sar_rm64_imm8,
+            iced(RSI),
+            64 - 8 * size + (8 * size).ilog2()
+        );
+        emit!(
+            out,
+            Lea_r64_m,
+            iced(to),
+            indexed(Some(to), RSI, size as u8, 0)
+        );
     }
 }
 
@@ -150,12 +211,7 @@ fn check_lanes(out: &mut Emitter, raw: &Iced, access: &Access) {
     let data = raw.op_register(u32::from(access.store));
     let lanes = (indices.size() / index_size).min(data.size() / usize::from(access.size));
 
-    emit!(
-        out,
-        Lea_r64_m,
-        iced(RDX),
-        memory(out.rebased(access.operand), 0)
-    );
+    load_address(out, raw, RDX);
     out.reserve(WIDEST_VECTOR);
     let spill = match (raw.encoding(), indices.size()) {
         (EncodingKind::VEX, 16) => Code::VEX_Vmovdqu_xmmm128_xmm,

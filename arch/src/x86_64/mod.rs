@@ -7,6 +7,8 @@ mod check;
 mod decode;
 mod dispatch;
 mod emitter;
+mod frame;
+mod idioms;
 mod irregular;
 mod registers;
 mod routines;
@@ -16,12 +18,11 @@ use weavec_loader::abi::x86_64_stub;
 
 use crate::buffer::{Assembled, OutOfRange};
 use crate::{
-    Address, Architecture, Assembler, Convention, Decode, Memory, RegisterSet, Routine, Shape,
-    StubUnwinding,
+    Address, Architecture, Assembler, Convention, Decode, Instruction, Memory, RegisterSet,
+    Routine, Shape, StubUnwinding, VaListField,
 };
 use registers::*;
 
-/// The bytes under the stack pointer that a function may use without claiming them.
 const RED_ZONE: i32 = 128;
 
 pub struct X86_64;
@@ -33,6 +34,8 @@ impl Architecture for X86_64 {
         return_address_column: 16,
         entry_stack_depth: 8,
         arguments: RegisterSet::of(&[RDI, RSI, RDX, RCX, R8, R9, R10, RSP]),
+        argument_order: &[RDI, RSI, RDX, RCX, R8, R9],
+        red_zone: RED_ZONE as i64,
         callee_saved: RegisterSet::of(&[RBX, RBP, R12, R13, R14, R15, RSP]),
     };
     const ENTRY_JUMP_SIZES: [usize; 2] = [2, 5];
@@ -41,6 +44,10 @@ impl Architecture for X86_64 {
 
     fn decoder(memory: &dyn Memory) -> impl Decode {
         decode::Decoder::new(memory)
+    }
+
+    fn va_list_field(instructions: &[Instruction], formed: usize) -> Option<VaListField> {
+        idioms::va_list_field(instructions, formed)
     }
 
     fn assembler(memory: &dyn Memory) -> impl Assembler {

@@ -21,6 +21,9 @@ pub const R13: Register = Register(13);
 pub const R14: Register = Register(14);
 pub const R15: Register = Register(15);
 
+/// Without `rax`. Unwind tables describe none of these.
+pub const CALLER_SAVED: [Register; 8] = [R11, R10, R9, R8, RCX, RDX, RSI, RDI];
+
 pub const OVERFLOW: RegisterSet = RegisterSet::flags(RflagsBits::OF);
 
 /// iced-x86 numbers the six status flags first.

@@ -57,8 +57,8 @@ fn translator(out: &mut Emitter, keeps_flags: bool, code: &Range<Address>) {
         out.flags_to_rax(true);
         out.save(&[RAX]);
     }
-    let (origin, saved) = out.buffer.frame();
-    let return_address = saved as i32;
+    let frame = out.buffer.frame();
+    let return_address = frame.spilled;
     let skip_if_zero = |out: &mut Emitter, register| {
         emit!(out, Test_rm32_r32, register, register);
         out.jump_if(EQUAL, Target::Label(no_copy));
@@ -92,7 +92,7 @@ fn translator(out: &mut Emitter, keeps_flags: bool, code: &Range<Address>) {
         out.restore(&[RCX, RDX]);
         out.reserve(-8);
         emit!(out, Retnq_imm16, RED_ZONE + 8);
-        out.buffer.push_frame_mark(origin, saved);
+        out.buffer.set_frame(frame);
     }
     out.buffer.bind(exact);
     emit!(out, Mov_rm64_r64, at(RSP, return_address), iced(RAX));

@@ -37,6 +37,8 @@ pub struct Function<'a> {
     /// For each direct jump or branch, the instruction that it goes to, if that is in here.
     pub targets: Vec<Option<u32>>,
     pub returns_flags: bool,
+    /// Every one of its parts is copied.
+    pub is_whole: bool,
 }
 
 impl<'a> Function<'a> {
@@ -52,6 +54,9 @@ impl<'a> Function<'a> {
             instructions: Vec::new(),
             arrivals: Vec::new(),
             targets: Vec::new(),
+            is_whole: parts
+                .iter()
+                .all(|&part| lifted.parts[part].survey.obstacle.is_none()),
             returns_flags: parts.iter().any(|&part| lifted.returns_flags[part]),
         };
         let (mut external, mut taken) = (Vec::new(), Vec::new());

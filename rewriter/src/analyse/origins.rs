@@ -102,6 +102,13 @@ impl Origins {
         }
     }
 
+    /// For an operand that points into the stack: whether it is a fixed offset from one of the
+    /// `frame` registers, and so cannot stray into a redzone.
+    pub fn names_frame_directly(self, frame: RegisterSet, operand: &Operand) -> Option<bool> {
+        let is_in_frame = self.stack.intersects(operand.registers());
+        is_in_frame.then(|| operand.index.is_none() && frame.includes(operand.registers()))
+    }
+
     pub fn may_reach_heap(&self, program: &Program, operand: &Operand) -> bool {
         let is_table =
             operand.base.is_none() && is_absolute(program, Address(operand.displacement as u64));

@@ -94,6 +94,9 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
         data_in_code: Ranges::new(objects.filter(|object| code.contains(object.start))),
         constant: Ranges::new([extent.clone()]).without(&writable.without(&sealed)),
         named_functions: named.filter(|&address| code.contains(address)).collect(),
+        names_all_functions: full_table
+            .iter()
+            .any(|symbol| symbol.is_local() && symbol.st_type() == elf::STT_FUNC),
         pinned_code: pinned_code(file, &code, &code_pointers),
         frames: Frames::read(
             &file.segments,

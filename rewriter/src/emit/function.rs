@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use weavec_arch::buffer::{Label, Target};
 use weavec_arch::{
-    Address, Architecture, Assembler, Dispatch, DispatchGuard, Flow, Register, RegisterSet, Role,
-    TableFormat, translation,
+    Address, Architecture, Assembler, Dispatch, DispatchGuard, Flow, FrameStep, Register,
+    RegisterSet, Role, TableFormat, translation,
 };
 use weavec_loader::address_map::RunKind;
 
 use super::{PartCopy, Place, TableCopy};
 use crate::analyse::{Analysis, FunctionPart, Jump};
+use crate::frames::Frame;
 use crate::lift::Lifted;
 use crate::plan::Plan;
 use crate::program::Program;
@@ -24,6 +25,7 @@ pub fn emit_function<'a, A: Architecture>(
     program: &Program,
     lifted: &Lifted,
     analysis: &Analysis,
+    frame: &Frame,
     plan: &Plan,
 ) -> Vec<PartCopy<'a>> {
     let function = analysis.function;
@@ -56,6 +58,7 @@ pub fn emit_function<'a, A: Architecture>(
             .collect();
         let mut writer = Writer {
             analysis,
+            frame,
             plan,
             part,
             loads: &loads,
@@ -92,6 +95,7 @@ pub fn emit_function<'a, A: Architecture>(
                 .as_ref()
                 .map(|rows| rows.steps(&marks, &A::CONVENTION)),
             exceptions: None,
+            frame: frame.description.clone(),
             is_translated: analysis.jumps.need_translation()
                 || has_labels && jumps_nowhere(analysis),
             assembled,
@@ -129,6 +133,7 @@ enum Cold {
 
 struct Writer<'a, S> {
     analysis: &'a Analysis<'a>,
+    frame: &'a Frame,
     plan: &'a Plan,
     part: &'a FunctionPart<'a>,
     /// From the load of each dispatch to its jump.
@@ -151,7 +156,7 @@ impl<S: Assembler> Writer<'_, S> {
         let mut dispatching = None;
         for (index, &is_loop_head) in (first..end).zip(&is_loop_head[first..]) {
             let instruction = &function.instructions[index];
-            self.out.buffer().mark_frame(instruction.address);
+            self.mark_frame(index);
             if is_loop_head && instruction.address.0.is_multiple_of(8) && index > first {
                 self.out
                     .buffer()
@@ -161,6 +166,8 @@ impl<S: Assembler> Writer<'_, S> {
             self.out.buffer().bind(self.labels[index - first]);
 
             let dead = self.analysis.live.dead_before(index);
+            let edit = self.frame.edits.get(&index);
+            self.write_frame_steps(index, edit.map(|edit| &edit.before), dead);
             while let Some(((_, check), rest)) = checks
                 .split_first()
                 .filter(|((before, _), _)| *before == index)
@@ -180,6 +187,16 @@ impl<S: Assembler> Writer<'_, S> {
                 self.write_instruction(index);
             }
 
+            if let (Some(edit), Some(next)) = (edit, function.next(index)) {
+                let grown = self.out.buffer().frame().grown;
+                self.out.buffer().mark_frame(instruction.end(), grown);
+                self.write_frame_steps(
+                    index,
+                    Some(&edit.after),
+                    self.analysis.live.dead_before(next),
+                );
+            }
+
             let is_adjacent =
                 index + 1 < end && function.instructions[index + 1].address == instruction.end();
             if !is_adjacent && (instruction.flow.continues() || instruction.flow == Flow::Trap) {
@@ -194,11 +211,39 @@ impl<S: Assembler> Writer<'_, S> {
         body_end
     }
 
+    fn mark_frame(&mut self, index: usize) {
+        let address = self.analysis.function.instructions[index].address;
+        self.out
+            .buffer()
+            .mark_frame(address, self.frame.growth(index));
+    }
+
+    fn write_frame_steps(
+        &mut self,
+        index: usize,
+        steps: Option<&Vec<FrameStep>>,
+        dead: RegisterSet,
+    ) {
+        for step in steps.into_iter().flatten() {
+            self.out.buffer().start_run(
+                self.analysis.function.instructions[index].address,
+                RunKind::Inserted,
+            );
+            self.out.frame_step(step, dead);
+        }
+    }
+
     fn write_instruction(&mut self, index: usize) {
         let function = self.analysis.function;
         let instruction = &function.instructions[index];
         let dead = self.analysis.live.dead_before(index);
+        let moved = self
+            .frame
+            .edits
+            .get(&index)
+            .map_or(0, |edit| edit.displacement);
         match instruction.flow {
+            _ if moved != 0 => self.out.copy_displaced(instruction, moved),
             Flow::Call(callee) => self.out.redirect(instruction, Target::Copy(callee)),
             Flow::Jump(target) | Flow::Branch(target) => {
                 let label = function.targets[index].and_then(|target| self.label(target as usize));
@@ -321,8 +366,8 @@ impl<S: Assembler> Writer<'_, S> {
             match cold {
                 Cold::Dispatch { start, load, jump } => {
                     self.out.buffer().bind(start);
-                    for (index, instruction) in (load..).zip(&instructions[load..=jump]) {
-                        self.out.buffer().mark_frame(instruction.address);
+                    for index in load..=jump {
+                        self.mark_frame(index);
                         self.write_instruction(index);
                     }
                 }
@@ -333,20 +378,11 @@ impl<S: Assembler> Writer<'_, S> {
                     address,
                     entry,
                 } => {
-                    let frame = if self
-                        .analysis
-                        .function
-                        .index_of(target)
-                        .and_then(|index| self.label(index))
-                        .is_some()
-                    {
-                        target
-                    } else {
-                        instructions[jump].address
-                    };
                     self.out.buffer().bind(start);
-                    self.out.buffer().mark_frame(frame);
-                    self.out.buffer().start_run(frame, RunKind::Inserted);
+                    self.mark_frame(jump);
+                    self.out
+                        .buffer()
+                        .start_run(instructions[jump].address, RunKind::Inserted);
                     address.inspect(|&register| self.out.set_address(register, target));
                     entry.inspect(|&(register, value)| self.out.set_constant(register, value));
                     self.out.jump(self.target(target));

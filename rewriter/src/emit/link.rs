@@ -14,6 +14,7 @@ use super::layout::{Layout, Placement, Slot};
 use super::{PartCopy, translation};
 use crate::Checks;
 use crate::error::{Error, Result};
+use crate::frames::FrameTables;
 use crate::lift::Lifted;
 use crate::plan::Redirect;
 use crate::program::{LibraryHooks, Program, Ranges};
@@ -78,7 +79,8 @@ pub fn link<A: Architecture>(
         let address_map = constants.append(&encode_address_map(layout));
         (constants.bytes).resize(constants.bytes.len().next_multiple_of(8), 0);
         let excluded = constants.append(Vec::from_iter(excluded.iter().map(span)).as_bytes());
-        let descriptor = describe(program, layout, address_map, excluded, checks);
+        let mut descriptor = describe(program, layout, address_map, excluded, checks);
+        write_frame_tables(layout, &mut constants, &mut descriptor);
         constants.bytes[..size_of::<Descriptor>()].copy_from_slice(descriptor.as_bytes());
         let unwinding = write_unwinding::<A>(program, lifted, layout, steps, &mut constants);
         let unwinding =
@@ -271,6 +273,25 @@ fn describe(
         frame_names: Span::default(),
         sealed: span(&(program.free_space..layout.code.start)),
         excluded: span(&excluded),
+    }
+}
+
+fn write_frame_tables(layout: &Layout, constants: &mut Section, descriptor: &mut Descriptor) {
+    let mut tables = FrameTables::default();
+    for (copy, placement) in layout.copies.iter().zip(&layout.placements) {
+        let start = (placement.start - layout.code.start) as u32;
+        copy.frame
+            .as_ref()
+            .inspect(|frame| tables.add(start..start + copy.assembled.code.len() as u32, frame));
+    }
+    constants
+        .bytes
+        .resize(constants.bytes.len().next_multiple_of(8), 0);
+    descriptor.frame_regions = span(&constants.append(tables.regions.as_bytes()));
+    descriptor.frame_layouts = span(&constants.append(tables.layouts.as_bytes()));
+    descriptor.frame_names = span(&constants.append(&tables.names));
+    if tables.has_variables() {
+        descriptor.flags |= descriptor::flags::FRAME_VARIABLES;
     }
 }
 

@@ -12,6 +12,7 @@ pub use function::emit_function;
 pub use layout::Slot;
 pub use link::{Additions, Section, link};
 
+use crate::frames::Description;
 use crate::unwind::{ExceptionTable, Steps};
 
 /// The guarded copy of one part, not yet given an address.
@@ -25,6 +26,7 @@ pub struct PartCopy<'a> {
     pub tables: Vec<TableCopy>,
     pub steps: Option<Steps>,
     pub exceptions: Option<ExceptionTable<'a>>,
+    pub frame: Option<Description>,
     /// Whether a translated jump may come here.
     pub is_translated: bool,
 }

@@ -137,6 +137,8 @@ impl<D: Decode> Explorer<'_, D> {
                 }
                 if matches!(self.byte(address), Some(Byte::Unknown | Byte::Leader))
                     && !self.data.contains(&address)
+                    && !self.program.names_all_functions
+                    && self.is_followed_by_code(address)
                     && plausible::is_function::<A>(self.program, address, &mut self.decoder)
                 {
                     self.add_entry(address);
@@ -147,6 +149,27 @@ impl<D: Decode> Explorer<'_, D> {
                 return refused;
             }
         }
+    }
+
+    /// A table that happens to start like a function rarely goes on like one.
+    fn is_followed_by_code(&mut self, start: Address) -> bool {
+        let mut address = start;
+        while let Some(instruction) = self
+            .decoder
+            .decode(address)
+            .filter(|_| self.gaps.contains(address))
+        {
+            address = instruction.end();
+            if instruction.flow.is_call() {
+                return true;
+            } else if !instruction.flow.continues() {
+                break;
+            }
+        }
+        while self.byte(address) == Some(Byte::Padding) {
+            address += 1;
+        }
+        self.byte(address) != Some(Byte::Unknown) || self.data.contains(&address)
     }
 
     fn byte(&self, address: Address) -> Option<Byte> {

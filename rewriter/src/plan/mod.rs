@@ -15,6 +15,7 @@ pub use redirects::{Redirect, plan_redirects};
 
 use crate::Checks;
 use crate::analyse::{Analysis, Jump, Origins};
+use crate::frames::Frame;
 use crate::program::{Program, Ranges};
 use crate::summary::AccessCounts;
 use checked::{Checked, Cover};
@@ -31,6 +32,7 @@ pub struct Plan {
 
 struct Planner<'a> {
     analysis: &'a Analysis<'a>,
+    frame: &'a Frame,
     filtered: bool,
     plan: Plan,
 }
@@ -38,6 +40,7 @@ struct Planner<'a> {
 pub fn plan<A: Architecture>(
     program: &Program,
     analysis: &Analysis,
+    frame: &Frame,
     checks: Checks,
     excluded: &Ranges,
 ) -> Plan {
@@ -47,6 +50,7 @@ pub fn plan<A: Architecture>(
     let (function, graph) = (analysis.function, &analysis.graph);
     let mut planner = Planner {
         analysis,
+        frame,
         filtered: checks == Checks::Filter,
         plan: Plan::default(),
     };
@@ -83,8 +87,7 @@ pub fn plan<A: Architecture>(
                 }
                 Some(access)
                     if access.form == AccessForm::Fixed
-                        || access.form == AccessForm::Plain
-                            && !origins.may_reach_heap(program, &access.operand)
+                        || planner.is_safe::<A>(program, &origins, index, &access)
                         || table_loads.binary_search(&index).is_ok() =>
                 {
                     planner.plan.counts.outside_heap += 1;
@@ -107,16 +110,48 @@ pub fn plan<A: Architecture>(
 }
 
 impl Planner<'_> {
+    fn is_safe<A: Architecture>(
+        &self,
+        program: &Program,
+        origins: &Origins,
+        index: usize,
+        access: &Access,
+    ) -> bool {
+        let cfa = self
+            .analysis
+            .function
+            .cfa(index)
+            .map(|(register, _)| register);
+        let frame_registers = RegisterSet::from(cfa) | A::CONVENTION.stack_pointer;
+        match origins.names_frame_directly(frame_registers, &access.operand) {
+            // Those forms are checked at the address that the instruction had.
+            _ if access.form != AccessForm::Plain => {
+                access.operand.registers().intersects(frame_registers)
+            }
+            Some(is_direct) if self.frame.has_redzones() => is_direct,
+            _ => !origins.may_reach_heap(program, &access.operand),
+        }
+    }
+
     fn add(&mut self, index: usize, access: &Access, block: &Range<usize>, checked: &mut Checked) {
         let verb = if access.store {
             Verb::Store
         } else {
             Verb::Load
         };
+        let moved = self
+            .frame
+            .edits
+            .get(&index)
+            .map_or(0, |edit| edit.displacement);
+        let operand = Operand {
+            displacement: access.operand.displacement + moved,
+            ..access.operand
+        };
         let mut check = Check {
             origin: self.analysis.function.instructions[index].address,
             shape: Shape {
-                operand: access.operand,
+                operand,
                 size: access.size as u8,
                 verb,
             },
@@ -140,9 +175,9 @@ impl Planner<'_> {
             (_, Speculation::None) => {
                 let strict = access.store || access.size < WORD;
                 checked.add(access, strict, Some(self.plan.checks.len()));
-                let hoisted = self.hoist(index, block.start, access.operand);
+                let hoisted = self.hoist(index, block.start, operand);
                 let before;
-                (before, check.shape.operand) = hoisted.unwrap_or((index, access.operand));
+                (before, check.shape.operand) = hoisted.unwrap_or((index, operand));
                 self.plan.checks.push((before, check));
                 self.plan.counts.checked += 1;
             }
@@ -166,7 +201,14 @@ impl Planner<'_> {
         {
             index = index.checked_sub(1).filter(|&index| index >= earliest)?;
             let passed = &self.analysis.function.instructions[index];
-            if passed.flow.is_call() || passed.role == Role::Barrier {
+            let is_edited = |index| {
+                self.frame.edits.get(&index).is_some_and(|edit| {
+                    !edit.before.is_empty()
+                        || !edit.after.is_empty()
+                        || passed.changes.intersects(operand.registers())
+                })
+            };
+            if passed.flow.is_call() || passed.role == Role::Barrier || is_edited(index) {
                 return None;
             }
             if passed.changes.intersects(operand.registers()) {

@@ -124,6 +124,17 @@ impl Rows {
         }
     }
 
+    /// The lowest place, from the canonical frame address, where any register is saved. `None` if
+    /// some rule is more than that.
+    pub fn lowest_save(&self) -> Option<i64> {
+        let mut rules = self.0.iter().flat_map(|row| row.rules.iter());
+        rules.try_fold(0, |lowest, (_, rule)| match rule {
+            Step::Offset(_, offset) => Some(i64::from(*offset).min(lowest)),
+            Step::SameValue(_) => Some(lowest),
+            _ => None,
+        })
+    }
+
     /// Describes code that runs in the frames that `marks` name.
     pub fn steps(&self, marks: &[FrameMark], convention: &Convention) -> Steps {
         let mut steps = Steps::new();
@@ -134,7 +145,7 @@ impl Rows {
             if let Cfa::Offset(register, offset) = &mut row.cfa
                 && *register == column(convention.stack_pointer)
             {
-                *offset = offset.wrapping_add_unsigned(mark.spilled);
+                *offset = offset.wrapping_add(mark.grown + mark.spilled);
             }
             difference(&current, &row, |step| steps.push((mark.offset, step)));
             current = row;

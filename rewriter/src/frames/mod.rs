@@ -1,0 +1,132 @@
+//! Gives redzones to the frames that have address-taken locals.
+//!
+//! Offsets here are from the canonical frame address, so locals have negative ones. A *cut* is
+//! an offset at which a gap of poison is inserted; everything under it moves down. Nothing is cut
+//! unless every reference to the frame is known to belong to one side.
+
+mod cuts;
+mod depth;
+mod edits;
+mod references;
+mod table;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use weavec_arch::{Address, Architecture, Decode, FrameStep};
+
+pub use table::FrameTables;
+
+use crate::analyse::Analysis;
+use crate::lift::Lifted;
+use crate::program::Program;
+use cuts::Layout;
+use depth::Depths;
+
+/// Why a frame with address-taken locals has no redzones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    NoUnwindTable,
+    SharedFrame,
+    StackPointer,
+    AmbiguousAddress,
+}
+
+impl Obstacle {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoUnwindTable => "no unwind table describes them",
+            Self::SharedFrame => "other code may enter them or run in them",
+            Self::StackPointer => {
+                "their stack pointer is realigned, probed in a loop or cannot be followed"
+            }
+            Self::AmbiguousAddress => {
+                "an address in them may belong to the locals or to something else"
+            }
+        }
+    }
+}
+
+/// What changes at one instruction.
+#[derive(Default)]
+pub struct Edit {
+    pub before: Vec<FrameStep>,
+    /// Added to its memory operand.
+    pub displacement: i32,
+    pub after: Vec<FrameStep>,
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub place: Range<i64>,
+    pub name: String,
+    pub scope: Vec<Range<Address>>,
+}
+
+/// What the runtime is told of a frame, as it now lies.
+#[derive(Clone, Default)]
+pub struct Description {
+    pub function: String,
+    pub redzones: Vec<Range<i64>>,
+    pub variables: Vec<Variable>,
+    pub allocations: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct Frame {
+    /// By the instruction's index.
+    pub edits: BTreeMap<usize, Edit>,
+    /// How far the stack pointer is below the original's on reaching each instruction.
+    growth: Vec<i32>,
+    pub description: Option<Description>,
+    /// `None` if it has no address-taken locals.
+    pub outcome: Option<Result<(), Obstacle>>,
+}
+
+impl Frame {
+    pub fn growth(&self, index: usize) -> i32 {
+        self.growth.get(index).copied().unwrap_or(0)
+    }
+
+    pub fn has_redzones(&self) -> bool {
+        self.outcome == Some(Ok(()))
+    }
+}
+
+pub fn protect<A: Architecture>(
+    program: &Program,
+    lifted: &Lifted,
+    analysis: &Analysis,
+    decoder: &mut impl Decode,
+) -> Frame {
+    if !references::may_take_addresses::<A>(analysis.function) {
+        return Frame::default();
+    }
+    let mut attempt = || {
+        let depths = Depths::follow::<A>(lifted, analysis, decoder)?;
+        let references = references::collect::<A>(analysis, &depths)?;
+        if !references.iter().any(|reference| reference.is_address())
+            && depths.allocations.is_empty()
+        {
+            return Ok(Frame::default());
+        }
+        let debug = program
+            .debug
+            .function(analysis.function.instructions[depths.entry].address);
+        let layout = Layout::choose::<A>(analysis, &depths, &references, debug)?;
+        let Some(layout) = layout else {
+            return Ok(Frame::default());
+        };
+        let (edits, growth) = edits::plan::<A>(analysis, &depths, &references, &layout)?;
+        Ok(Frame {
+            edits,
+            growth,
+            description: Some(layout.describe(debug)),
+            outcome: Some(Ok(())),
+        })
+    };
+    attempt().unwrap_or_else(|obstacle| Frame {
+        outcome: Some(Err(obstacle)),
+        ..Frame::default()
+    })
+}
