@@ -13,4 +13,5 @@ pub mod descriptor;
 pub mod frames;
 pub mod image;
 pub mod name;
+pub mod paths;
 pub mod pattern;

@@ -79,13 +79,31 @@ impl Module {
 
     /// `None` unless it is guarded.
     pub fn descriptor(self) -> Option<&'static Descriptor> {
+        let address = self.bias().wrapping_add(self.dynamic_value(DYNAMIC_TAG)?);
+        // SAFETY: our tag locates a descriptor.
+        Some(unsafe { &*(address as *const Descriptor) })
+    }
+
+    /// The string that one of our dynamic tags names.
+    pub fn dynamic_text(self, tag: u32) -> Option<&'static CStr> {
+        let offset = self.dynamic_value(tag)?;
+        // The dynamic loader relocates this entry only where it is writable.
+        let mut strings = self.dynamic_value(object::elf::DT_STRTAB.0 as u32)?;
+        if strings < self.bias() {
+            strings += self.bias();
+        }
+        // SAFETY: the offset is that of a string in the table.
+        Some(unsafe { CStr::from_ptr((strings + offset) as *const c_char) })
+    }
+
+    fn dynamic_value(self, wanted: u32) -> Option<usize> {
         let mut entry = self.link_map.dynamic;
-        // SAFETY: the dynamic section ends with a zero tag, and our tag locates a descriptor.
+        // SAFETY: the dynamic section ends with a zero tag.
         unsafe {
             loop {
                 let [tag, value] = *entry.as_ref().filter(|[tag, _]| *tag != 0)?;
-                if tag == DYNAMIC_TAG as usize {
-                    return Some(&*(self.bias().wrapping_add(value) as *const Descriptor));
+                if tag == wanted as usize {
+                    return Some(value);
                 }
                 entry = entry.add(1);
             }

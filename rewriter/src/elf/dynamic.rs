@@ -11,13 +11,14 @@ use object::pod::{bytes_of, bytes_of_slice};
 use object::read::elf::ProgramHeader;
 use object::{I64, U32, U64};
 use weavec_arch::Address;
+use weavec_loader::paths::{FORMER_ORIGIN_TAG, ORIGINAL_TAG};
 
 use super::{Dyn, File, LE, LinkChanges, Rela, SearchPath, Symbol};
 use crate::emit::Slot;
 use crate::error::Result;
 
 /// The most entries that relinking adds, besides libraries, counting the terminator.
-const MOST_ADDED: usize = 10;
+const MOST_ADDED: usize = 12;
 
 /// The writable space that the dynamic section needs if it cannot grow in place.
 pub fn space_to_move(file: &File, links: &LinkChanges) -> u64 {
@@ -109,7 +110,14 @@ impl Dynamic {
         let first = Vec::from_iter(first);
         self.entries.splice(..0, first);
 
-        let mut texts = Vec::from_iter(links.soname.iter().map(|name| (elf::DT_SONAME, name)));
+        let texts = [
+            (elf::DT_SONAME, &links.soname),
+            (DynamicTag(FORMER_ORIGIN_TAG.into()), &links.former_origin),
+            (DynamicTag(ORIGINAL_TAG.into()), &links.original),
+        ];
+        let mut texts = Vec::from_iter(
+            (texts.into_iter()).filter_map(|(tag, text)| Some((tag, text.as_ref()?))),
+        );
         if let Some(path) = &links.search_path {
             (self.entries).retain(|(tag, _)| ![elf::DT_RPATH, elf::DT_RUNPATH].contains(tag));
             texts.push(match path {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use memchr::memmem;
 use object::elf;
 use object::read::elf::ProgramHeader;
 
@@ -28,6 +29,8 @@ pub struct Links {
     pub search_path: Option<SearchPath>,
     pub shuns_default_folders: bool,
     pub calls_dlopen: bool,
+    /// Whether it may pass `$ORIGIN` to `dlopen`.
+    pub opens_by_origin: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +41,10 @@ pub struct LinkChanges {
     pub renamed: BTreeMap<OsString, OsString>,
     pub soname: Option<OsString>,
     pub search_path: Option<SearchPath>,
+    /// For the runtime: what `$ORIGIN` used to stand for.
+    pub former_origin: Option<OsString>,
+    /// For the runtime: the library that this one is loaded in place of.
+    pub original: Option<OsString>,
 }
 
 impl File<'_> {
@@ -46,6 +53,14 @@ impl File<'_> {
         let text = |tag| self.value(tag).map(|offset| owned(self.string(offset)));
         let interpreter = (self.program_headers.iter())
             .find_map(|segment| segment.interpreter(LE, self.data).ok()?);
+        let calls_dlopen = [&b"dlopen"[..], b"dlmopen"]
+            .into_iter()
+            .any(|name| self.dynamic_symbol(name).is_some());
+        let count = |bytes, token| memmem::find_iter(bytes, token).count();
+        let is_in_data = |token: &'static str| {
+            let loaded = self.segments.0.iter().map(|it| count(it.bytes, token));
+            loaded.sum::<usize>() > count(self.strings, token)
+        };
         Links {
             is_executable: self.is_executable(),
             interpreter: interpreter.map(owned),
@@ -56,9 +71,8 @@ impl File<'_> {
             shuns_default_folders: self
                 .value(elf::DT_FLAGS_1)
                 .is_some_and(|flags| flags & elf::DF_1_NODEFLIB.0 != 0),
-            calls_dlopen: [&b"dlopen"[..], b"dlmopen"]
-                .into_iter()
-                .any(|name| self.dynamic_symbol(name).is_some()),
+            calls_dlopen,
+            opens_by_origin: calls_dlopen && ["$ORIGIN", "${ORIGIN}"].into_iter().any(is_in_data),
         }
     }
 }

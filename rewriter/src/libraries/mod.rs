@@ -169,6 +169,7 @@ impl<'a> Bundle<'a> {
         }
         let changes = self.changes(index, self.folder.path())?;
         let works_unchanged = changes.search_path.is_none()
+            && changes.former_origin.is_none()
             && changes.renamed.is_empty()
             && image.links.soname.as_ref() == Some(name);
         let setting = Setting {
@@ -177,6 +178,7 @@ impl<'a> Bundle<'a> {
             is_dependency: true,
             links: LinkChanges {
                 soname: Some(name.clone()),
+                original: Some(image.absolute_path().into()),
                 ..changes
             },
         };

@@ -6,8 +6,10 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use weavec_loader::paths::ORIGIN;
+
 use super::system::System;
-use super::tokens::{self, ORIGIN};
+use super::tokens;
 use crate::elf::{self, Links, SearchPath};
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Input};

@@ -4,31 +4,14 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
+use weavec_loader::paths::{self, ORIGIN};
+
 use crate::elf::{LinkChanges, Links, SearchPath};
 use crate::error::{Error, Result};
 
-pub const ORIGIN: &str = "ORIGIN";
-
-/// Replaces `$NAME` and `${NAME}` with each name's value.
 pub fn expand(text: &OsStr, values: &[(&str, &OsStr)]) -> OsString {
-    let mut pieces = text.as_bytes().split(|&byte| byte == b'$');
-    let mut expanded = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        let known = (values.iter())
-            .find_map(|(name, value)| Some((value.as_bytes(), after_token(piece, name)?)));
-        let (value, rest) = known.unwrap_or((b"$", piece));
-        expanded.extend([value, rest].concat());
-    }
-    OsString::from_vec(expanded)
-}
-
-fn after_token<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    if let Some(braced) = text.strip_prefix(b"{") {
-        return braced.strip_prefix(name.as_bytes())?.strip_prefix(b"}");
-    }
-    let rest = text.strip_prefix(name.as_bytes())?;
-    let goes_on = (rest.first()).is_some_and(|&next| next.is_ascii_alphanumeric() || next == b'_');
-    (!goes_on).then_some(rest)
+    let values = Vec::from_iter(values.iter().map(|(name, value)| (*name, value.as_bytes())));
+    OsString::from_vec(paths::expand(text.as_bytes(), &values))
 }
 
 pub fn has_origin(text: &OsStr) -> bool {
@@ -72,6 +55,7 @@ pub fn after_move(links: &Links, old: &Path, new: &Path) -> Result<LinkChanges> 
             }
             _ => None,
         },
+        former_origin: links.opens_by_origin.then(|| old.into()),
         ..LinkChanges::default()
     })
 }

@@ -5,6 +5,7 @@ mod cxx;
 mod exit;
 mod loader;
 mod malloc;
+mod open;
 mod signal;
 mod stack;
 mod thread;
@@ -24,6 +25,7 @@ extern "C" fn start() {
         return;
     }
     blocking::resolve();
+    open::DLOPEN.address();
     cxx::resolve();
     thread::MAKECONTEXT.address();
     crate::process::start();

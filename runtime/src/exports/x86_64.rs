@@ -3,7 +3,7 @@
 use core::arch::naked_asm;
 use core::ffi::CStr;
 
-use super::{blocking, thread};
+use super::{blocking, open, thread};
 
 /// libc also has condition variables of an older layout, which some `dlsym`s prefer.
 pub const CONDITION_VERSION: Option<&CStr> = Some(c"GLIBC_2.3.2");
@@ -89,5 +89,24 @@ unsafe extern "C" fn makecontext() {
         "jmp r11",
         ".cfi_endproc",
         before = sym thread::before_makecontext,
+    )
+}
+
+/// Ends in a jump, because libc searches the paths of whoever it would return to.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlopen() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rsi",
+        ".cfi_adjust_cfa_offset 8",
+        "mov rsi, [rsp + 8]",
+        "call {before}",
+        "pop rsi",
+        ".cfi_adjust_cfa_offset -8",
+        "mov rdi, rax",
+        "jmp rdx",
+        ".cfi_endproc",
+        before = sym open::before_dlopen,
     )
 }

@@ -31,7 +31,7 @@ int main(int argc, char **argv) {
     if (argc > 2 && !strcmp(argv[1], "loaded") && !dlopen(argv[2], RTLD_NOW | RTLD_NOLOAD))
         return 1;
     if (argc > 2 && !strcmp(argv[1], "open")) {
-        void *library = dlopen(argv[2], RTLD_NOW);
+        void *library = dlopen(strcmp(argv[2], "beside") ? argv[2] : "$ORIGIN/plugin.so", RTLD_NOW);
         first = library ? (int (*)(int))dlsym(library, "a") : NULL;
     }
     if (!first)

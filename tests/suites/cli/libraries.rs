@@ -274,3 +274,27 @@ fn a_stock_program_loads_only_copies_and_glibc() -> Result<()> {
     assert_eq!(names, ["libc.so.6", "ld-linux-x86-64.so.2"]);
     Ok(())
 }
+
+#[test]
+fn origin_in_a_call_of_dlopen_prefers_the_new_folder_to_the_old() -> Result<()> {
+    let project = Project::new("origin-dlopen")?;
+    project.link("in/plugin.so", "-DSELF=a -DID=1")?;
+    project.gcc("$C/chain.c -o in/main")?;
+    project.guard("in/main -o out/main")?;
+    assert_eq!(project.output("out/main open beside")?, "1 0\n");
+    project.link("out/plugin.so", "-DSELF=a -DID=2")?;
+    assert_eq!(project.output("out/main open beside")?, "2 0\n");
+    Ok(())
+}
+
+#[test]
+fn opening_an_original_by_its_path_gives_the_loaded_copy() -> Result<()> {
+    let project = chain("libs-original", RPATH)?;
+    project.link("in/lib/liba.so", "-DSELF=a -DID=1")?;
+    project.guard("in/main -o out/main --with-libs")?;
+    symlink("in/lib/liba.so", project.path("alias"))?;
+    project.ensure_stopped("out/main open ./alias bug")?;
+    project.link("other/liba.so", "-DSELF=a -DID=3")?;
+    assert_eq!(project.output("out/main open other/liba.so")?, "3 0\n");
+    Ok(())
+}
