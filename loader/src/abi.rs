@@ -34,11 +34,19 @@ pub enum Entry {
     /// On x86-64 it is jumped to with the address in `rdi`. The stack, of any alignment, holds
     /// the program's `rdi`, a return address in a stub, and the program's 128-byte red zone. It
     /// ends with `pop rdi; ret 128`, and changes only the status flags.
+    ///
+    /// On arm64 it is reached by `br x16` with the address in `x0`, tag and all, a return address
+    /// in a stub in `x30`, and an [`aarch64_stub::FRAME`] at `sp`. It ends with
+    /// `ldr x0, [sp, #16]; ret`, and changes only `x16`: not `sp`, the flags or any vector state.
     Access { verb: Verb, size: u8 },
     /// `__weavec_{load,store}_range`: tests every byte of a range, which may be empty.
     ///
     /// On x86-64 it is called with the start in `rdi` and the length in `rsi`, on a stack of any
     /// alignment, and changes only the status flags.
+    ///
+    /// On arm64 it is called by `blr x16` with the start in `x0`, tag and all, the length in `x1`,
+    /// and an [`aarch64_stub::FRAME`] at `sp`, which the caller's unwind row describes. It changes
+    /// only `x0`, `x1` and `x16`: not the flags or any vector state.
     Range { store: bool },
     /// `__weavec_alloca`: makes the [`crate::frames::Allocation`] at its first argument the newest
     /// of the [`crate::frames::Allocations`] at its second, and poisons its redzones.
@@ -82,4 +90,20 @@ pub mod x86_64_stub {
     pub const CALL_AT: usize = 4;
     /// Where the `jmp` ends; the four bytes before hold its displacement.
     pub const JUMP_END: usize = 14;
+}
+
+/// The stub that a probe jumps to on arm64:
+/// `stp x16, x30, [sp, #-32]!; bl thunk; ldp x16, x30, [sp], #32; b resume`.
+pub mod aarch64_stub {
+    /// The size of every stub, and its alignment.
+    pub const SIZE: usize = 16;
+    /// Where the `b` starts.
+    pub const JUMP_AT: usize = 12;
+    /// The bytes under the program's stack pointer that hold its `x16`, `x30` and `x0`, in that
+    /// order. A call that is not from a stub keeps `x1` in the last word.
+    pub const FRAME: usize = 32;
+    /// Where in the frame the program's `x30` is. In a leaf function it is the return address.
+    pub const LINK_AT: usize = 8;
+    /// Where in the frame the program's `x0` is.
+    pub const ARGUMENT_AT: usize = 16;
 }
