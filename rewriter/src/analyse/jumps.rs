@@ -182,7 +182,7 @@ fn classify<A: Architecture>(trace: &[Instruction], has_labels: bool) -> Jump {
         .find(|step| step.changes.intersects(jump.reads));
     let is_computed = jump.access.is_none()
         && source.is_some_and(|source| {
-            matches!(source.operation, Operation::Compute { value, .. } if value.index.is_some())
+            matches!(source.operation, Operation::Compute { value, .. } if value.index.is_some() || value.displacement != 0)
         });
     let is_import = jump.reference.is_some() && trace.len() == 1;
     if (has_labels || switches_stack || is_computed) && !is_import {

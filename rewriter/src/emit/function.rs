@@ -96,8 +96,8 @@ pub fn emit_function<'a, A: Architecture>(
                 .map(|rows| rows.steps(&marks, &A::CONVENTION)),
             exceptions: None,
             frame: frame.description.clone(),
-            is_translated: analysis.jumps.need_translation()
-                || has_labels && jumps_nowhere(analysis),
+            // Without an unwind table its bounds are a guess, so a neighbour's jump may come here.
+            is_translated: analysis.jumps.need_translation() || has_labels && jumps_nowhere(analysis) || part.rows.is_none(),
             assembled,
         }
     };
