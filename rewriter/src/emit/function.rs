@@ -97,7 +97,9 @@ pub fn emit_function<'a, A: Architecture>(
             exceptions: None,
             frame: frame.description.clone(),
             // Without an unwind table its bounds are a guess, so a neighbour's jump may come here.
-            is_translated: analysis.jumps.need_translation() || has_labels && jumps_nowhere(analysis) || part.rows.is_none(),
+            is_translated: analysis.jumps.need_translation()
+                || has_labels && jumps_nowhere(analysis)
+                || part.rows.is_none(),
             assembled,
         }
     };

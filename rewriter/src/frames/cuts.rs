@@ -436,7 +436,14 @@ impl Chooser<'_> {
             .locals
             .windows(2)
             .any(|pair| pair[0].variable.place.end > pair[1].variable.place.start);
-        if compiler == Compiler::Clang && (overlaps || self.may_fold_offsets()) {
+        // An attribute can optimise one function of an unoptimised file.
+        let uses_frame_pointer = self
+            .references
+            .iter()
+            .any(|reference| reference.usage == Use::FramePointer);
+        if !uses_frame_pointer
+            || compiler == Compiler::Clang && (overlaps || self.may_fold_offsets())
+        {
             return None;
         }
         let mut cuts = Vec::new();

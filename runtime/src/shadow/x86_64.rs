@@ -40,9 +40,11 @@ macro_rules! test_access {
         je 8f                           # a live large block
         shr rax, 40                     # the slot's index
         push rax
+        .cfi_adjust_cfa_offset 8
         imul rax, [rcx + 24]
         sub rdx, rax                    # where the access ends in the slot
         pop rax
+        .cfi_adjust_cfa_offset -8
         lea rax, [rax + rax * 2]
         mov eax, [rcx + rax * 4 + 192]  # the slot's state
         test eax, 0x100000

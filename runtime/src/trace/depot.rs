@@ -1,9 +1,11 @@
 //! Stores each distinct stack once, and caches unwinding rules on the way.
 //!
 //! Stacks form a trie. A node is one return address and the node of the frames inside it, so a
-//! node's index names a whole stack, and extending a stack by a frame is one hash lookup. Nodes
-//! are only ever added, by compare-and-swap, which makes every operation safe in a signal handler
-//! and across `fork`.
+//! node's index names a whole stack. Nodes are only ever added, by compare-and-swap, which makes
+//! every operation safe in a signal handler and across `fork`.
+//!
+//! Two small caches keep the trie off the usual path: one from a return address to its rule, and
+//! one from a whole stack's hash to its node.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -14,7 +16,8 @@ use super::rule::Rule;
 use crate::os;
 
 const CAPACITY: usize = 1 << TraceId::BITS;
-const RECENT_BITS: u32 = 12;
+const RULE_BITS: u32 = 13;
+const STACK_BITS: u32 = 14;
 const ROOT_BITS: u32 = 10;
 
 struct Node {
@@ -34,8 +37,10 @@ pub struct Depot {
     count: AtomicU32,
     /// Counts the times that code was unloaded.
     unloads: AtomicU32,
-    /// By hash, the last node looked up, packed with its rule. Only the node proves a hit.
-    recent: [AtomicU64; 1 << RECENT_BITS],
+    /// By a return address's low bits, its rule, packed with a tag of the rest.
+    rules: [AtomicU64; 1 << RULE_BITS],
+    /// By a stack's hash, its node, under the rest of that hash.
+    stacks: [AtomicU64; 1 << STACK_BITS],
     roots: [AtomicU32; 1 << ROOT_BITS],
 }
 
@@ -45,7 +50,8 @@ impl Depot {
             nodes: AtomicPtr::new(ptr::null_mut()),
             count: AtomicU32::new(0),
             unloads: AtomicU32::new(0),
-            recent: [const { AtomicU64::new(0) }; 1 << RECENT_BITS],
+            rules: [const { AtomicU64::new(0) }; _],
+            stacks: [const { AtomicU64::new(0) }; _],
             roots: [const { AtomicU32::new(0) }; 1 << ROOT_BITS],
         }
     }
@@ -71,13 +77,76 @@ impl Depot {
         NonNull::new(theirs)
     }
 
+    /// How to unwind from `pc`.
+    #[inline(always)]
+    pub fn rule(&self, pc: usize) -> Rule {
+        self.cached_rule(pc).unwrap_or_else(|| self.derive_rule(pc))
+    }
+
+    #[inline(always)]
+    pub fn cached_rule(&self, pc: usize) -> Option<Rule> {
+        let (rule, tag) = Rule::unpack(self.rules[pc % (1 << RULE_BITS)].load(Relaxed));
+        (tag == rule_tag(pc)).then_some(rule)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn derive_rule(&self, pc: usize) -> Rule {
+        let depot = self.open().filter(|_| pc != 0);
+        let rule = depot.map_or(Rule::END, |depot| depot.rule(pc));
+        self.rules[pc % (1 << RULE_BITS)].store(rule.pack(rule_tag(pc)), Relaxed);
+        rule
+    }
+
+    /// The stack with this hash. `frames` gives its return addresses, innermost first.
+    #[inline(always)]
+    pub fn store<I: Iterator<Item = usize>>(
+        &self,
+        hash: u64,
+        frames: impl FnOnce() -> I,
+    ) -> TraceId {
+        let cached = &self.stacks[(hash >> (u64::BITS - STACK_BITS)) as usize];
+        let id = cached.load(Acquire) ^ stack_tag(hash);
+        if id < CAPACITY as u64 {
+            return TraceId(id as u32);
+        }
+        self.store_anew(hash, cached, frames)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn store_anew<I: Iterator<Item = usize>>(
+        &self,
+        hash: u64,
+        cached: &AtomicU64,
+        frames: impl FnOnce() -> I,
+    ) -> TraceId {
+        let id = self
+            .open()
+            .map_or(TraceId::NONE, |depot| depot.store(frames()));
+        cached.store(stack_tag(hash) | u64::from(id.0), Release);
+        id
+    }
+
     /// Other code may come to lie at addresses that have rules.
     pub fn forget_rules(&self) {
         self.unloads.fetch_add(1, Relaxed);
-        for entry in &self.recent {
+        for entry in &self.rules {
             entry.store(0, Relaxed);
         }
     }
+}
+
+/// Never zero, which is an empty entry's.
+#[inline(always)]
+fn rule_tag(pc: usize) -> u32 {
+    (pc >> (RULE_BITS - 1) ^ pc >> 30) as u32 % CAPACITY as u32 | 1
+}
+
+/// The bits of a hash that its place in the cache does not give, with room for a node under them.
+#[inline(always)]
+fn stack_tag(hash: u64) -> u64 {
+    hash << STACK_BITS & !(CAPACITY as u64 - 1)
 }
 
 #[derive(Clone, Copy)]
@@ -87,20 +156,12 @@ pub struct Open<'a> {
 }
 
 impl<'a> Open<'a> {
-    /// The stack `inner` as called from `pc`, which is not 0, and the rule for unwinding from
-    /// there. A full depot gives `inner` and ends the stack.
-    #[inline(always)]
-    pub fn extend(self, inner: TraceId, pc: usize) -> (TraceId, Rule) {
-        // Each frame waits for the one before, so this hash has no multiplication.
-        let index = pc.wrapping_add(inner.0 as usize * 129);
-        let recent = &self.depot.recent[index % (1 << RECENT_BITS)];
-        let mut entry = recent.load(Acquire);
-        if !self.node(Rule::unpack(entry).1).is(inner, pc) {
-            entry = self.look_up(inner, pc);
-            recent.store(entry, Release);
-        }
-        let (rule, id) = Rule::unpack(entry);
-        (TraceId(id), rule)
+    /// A full depot keeps as many of the innermost frames as it already has.
+    fn store(self, mut frames: impl Iterator<Item = usize>) -> TraceId {
+        let extend = |inner, pc| self.intern(inner, pc).map(TraceId).ok_or(inner);
+        frames
+            .try_fold(TraceId::NONE, extend)
+            .unwrap_or_else(|shortened| shortened)
     }
 
     /// A stack's return addresses, outermost first.
@@ -115,15 +176,6 @@ impl<'a> Open<'a> {
     #[inline(always)]
     fn node(self, id: u32) -> &'a Node {
         &self.nodes[id as usize % CAPACITY]
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn look_up(self, inner: TraceId, pc: usize) -> u64 {
-        match self.intern(inner, pc) {
-            Some(id) => self.rule(pc).pack(id),
-            None => Rule::END.pack(inner.0),
-        }
     }
 
     fn rule(self, pc: usize) -> Rule {
@@ -183,8 +235,7 @@ mod tests {
     use super::*;
 
     fn store(depot: Open<'_>, stack: &[usize]) -> TraceId {
-        let extend = |inner, pc: &usize| depot.extend(inner, *pc).0;
-        stack.iter().fold(TraceId::NONE, extend)
+        depot.store(stack.iter().copied())
     }
 
     #[test]
@@ -209,6 +260,6 @@ mod tests {
         let known = store(depot, &[1, 2]);
         DEPOT.count.store(CAPACITY as u32 - 1, Relaxed);
         assert_eq!(store(depot, &[1, 2]), known);
-        assert_eq!(depot.extend(known, 3), (known, Rule::END));
+        assert_eq!(store(depot, &[1, 2, 3]), known);
     }
 }

@@ -2,6 +2,7 @@
 
 mod depot;
 mod eh_frame;
+mod heat;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod rule;
@@ -15,12 +16,10 @@ use depot::Depot;
 use rule::Rule;
 use stack::Stack;
 
-/// The program's frames that are recorded per allocation and release: enough to get out of an
-/// allocation wrapper or `std::string`.
-const DEFAULT_DEPTH: usize = 4;
 const MAX_DEPTH: usize = 255;
 
-static DEPTH: AtomicUsize = AtomicUsize::new(DEFAULT_DEPTH);
+/// The depth that the user asked for, or 0.
+static FIXED_DEPTH: AtomicUsize = AtomicUsize::new(0);
 static DEPOT: Depot = Depot::new();
 
 /// The registers from which a stack can be unwound. `pc` is like a return address: the byte
@@ -51,27 +50,55 @@ impl TraceId {
 
 pub fn init() {
     if let Some(depth) = options::get().stack_depth {
-        DEPTH.store(depth.clamp(1, MAX_DEPTH), Relaxed);
+        FIXED_DEPTH.store(depth.clamp(1, MAX_DEPTH), Relaxed);
     }
 }
 
 /// Records the runtime's entry point `caller` and the innermost frames that led to it.
-#[inline]
+#[inline(always)]
 pub fn capture(caller: &Caller) -> TraceId {
-    let Some(depot) = DEPOT.open() else {
-        return TraceId::NONE;
-    };
-    let mut stack = Stack::in_use(caller.sp, thread::stack());
-    let mut frame = *caller;
-    let (mut id, mut rule) = depot.extend(TraceId::NONE, frame.pc);
-    for _ in 0..DEPTH.load(Relaxed) {
-        match rule.step(frame, &mut stack) {
-            Some(outer) if outer.pc != 0 => frame = outer,
-            _ => break,
-        }
-        (id, rule) = depot.extend(id, frame.pc);
+    let place = hash_plain_frames(caller, heat::PLACE_DEPTH);
+    match place.filter(|&place| heat::is_hot(place)) {
+        Some(place) => DEPOT.store(place, || recorded_frames(caller, heat::PLACE_DEPTH)),
+        None => capture_deeper(caller, place),
     }
-    id
+}
+
+#[inline(never)]
+fn capture_deeper(caller: &Caller, place: Option<u64>) -> TraceId {
+    let hash_any = |depth| recorded_frames(caller, depth).fold(0, mix);
+    let depth = match FIXED_DEPTH.load(Relaxed) {
+        0 => heat::count_use(place.unwrap_or_else(|| hash_any(heat::PLACE_DEPTH))),
+        depth => depth,
+    };
+    let hash = hash_plain_frames(caller, depth).unwrap_or_else(|| hash_any(depth));
+    DEPOT.store(hash, || recorded_frames(caller, depth))
+}
+
+#[inline(always)]
+fn mix(hash: u64, pc: usize) -> u64 {
+    (hash.rotate_left(23) ^ pc as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+/// The hash of [`recorded_frames`], for the usual stack: the thread's own, deep enough, and with
+/// ordinary frames. It has no branch that depends on a frame's shape.
+#[inline(always)]
+fn hash_plain_frames(caller: &Caller, depth: usize) -> Option<u64> {
+    let stack = Stack::in_use(caller.sp, thread::stack());
+    let mut frame = *caller;
+    let mut hash = mix(0, frame.pc);
+    for _ in 0..depth {
+        frame = DEPOT.cached_rule(frame.pc)?.step_plainly(frame, &stack)?;
+        hash = mix(hash, frame.pc);
+    }
+    Some(hash)
+}
+
+fn recorded_frames(caller: &Caller, depth: usize) -> impl Iterator<Item = usize> {
+    let mut unwinder = Unwinder::new(caller.sp);
+    let outer = move |frame: &Caller| unwinder.outer(*frame).filter(|outer| outer.pc != 0);
+    let frames = core::iter::successors(Some(*caller), outer);
+    frames.take(1 + depth).map(|frame| frame.pc)
 }
 
 /// Steps outwards from a running frame, by cached rules.
@@ -86,9 +113,7 @@ impl Unwinder {
     /// The frame that called `frame`.
     #[inline(always)]
     pub fn outer(&mut self, frame: Caller) -> Option<Caller> {
-        let depot = DEPOT.open().filter(|_| frame.pc != 0)?;
-        let (_, rule) = depot.extend(TraceId::NONE, frame.pc);
-        rule.step(frame, &mut self.0)
+        DEPOT.rule(frame.pc).step(frame, &mut self.0)
     }
 }
 
@@ -145,13 +170,19 @@ mod tests {
     }
 
     #[test]
-    fn capturing_records_the_innermost_frames() {
-        nested(DEFAULT_DEPTH, &|| {
+    fn capturing_records_fewer_frames_as_a_place_gets_hot() {
+        nested(20, &|| {
             let here = Caller::here();
-            let id = capture(&here);
-            assert_eq!(id.frames(), return_addresses(here)[..=DEFAULT_DEPTH]);
+            let first = capture(&here);
             forget_rules();
-            assert_eq!(capture(&here), id);
+            let mut ids = Vec::from_iter((0..20_000).map(|_| capture(&here)));
+            ids.dedup();
+            assert_eq!(ids[0], first);
+            let expected = [16, 4, 2].map(|depth| return_addresses(here)[..=depth].to_vec());
+            assert_eq!(
+                Vec::from_iter(ids.into_iter().map(TraceId::frames)),
+                expected
+            );
         });
     }
 

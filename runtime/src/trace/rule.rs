@@ -1,5 +1,7 @@
 //! One step of unwinding, small enough to cache in part of a word.
 
+use core::hint::select_unpredictable;
+
 use super::Caller;
 use super::machine::CONTEXT_OFFSETS;
 use super::stack::Stack;
@@ -66,6 +68,25 @@ impl Rule {
     #[inline(always)]
     fn offset_from(self, base: usize) -> usize {
         base.wrapping_add_signed(self.0 as i32 as isize)
+    }
+
+    /// [`Self::step`] for a frame that is found from its stack or frame pointer, in memory that
+    /// is known to be readable. `None` for any other.
+    #[inline(always)]
+    pub fn step_plainly(self, frame: Caller, stack: &Stack) -> Option<Caller> {
+        if self.0 >> Self::BASE_SHIFT > Base::FramePointer as u64 {
+            return None;
+        }
+        let slot = (self.0 >> Self::SLOT_SHIFT & Self::SLOT_MASK) as usize;
+        let sp = self.offset_from(select_unpredictable(
+            self.has(Base::FramePointer),
+            frame.fp,
+            frame.sp,
+        ));
+        let pc = stack.read_known(sp.wrapping_sub(WORD))?;
+        let saved = stack.read_known(sp.wrapping_sub(slot * WORD))?;
+        let fp = select_unpredictable(slot == 0, frame.fp, saved);
+        Some(Caller { pc, sp, fp })
     }
 
     /// The frame that called `frame`. Rules and registers may be wrong, so `stack` may refuse.

@@ -38,16 +38,20 @@ impl Stack {
         }
     }
 
+    /// `None` outside what is already known to be readable.
+    #[inline(always)]
+    pub fn read_known(&self, address: usize) -> Option<usize> {
+        let is_known = address.wrapping_sub(self.low) <= self.span;
+        // SAFETY: the word is in the readable range.
+        is_known.then(|| unsafe { (address as *const usize).read_unaligned() })
+    }
+
     #[inline(always)]
     pub fn read(&mut self, address: usize) -> Option<usize> {
-        if address.wrapping_sub(self.low) > self.span {
-            if !is_readable(address) {
-                return None;
-            }
-            *self = Self::page_of(address);
-        }
-        // SAFETY: the word is in the readable range.
-        Some(unsafe { (address as *const usize).read_unaligned() })
+        self.read_known(address).or_else(|| {
+            *self = is_readable(address).then(|| Self::page_of(address))?;
+            self.read_known(address)
+        })
     }
 }
 
