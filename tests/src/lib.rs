@@ -1,6 +1,7 @@
 //! What the end-to-end suites and the benchmarks share.
 
 pub mod packages;
+pub mod parallel;
 pub mod process;
 pub mod tool;
 pub mod workspace;

@@ -28,6 +28,23 @@ const MATRIX: &[&str] = &[
     "clang -Oz gold stripped",
 ];
 
+/// `build: frames`: the options that shape a frame, and what is known of its variables.
+const FRAMES: &[&str] = &[
+    "gcc -O0",
+    "gcc -O0 stripped -fstack-protector-strong -fstack-clash-protection",
+    "gcc -O1 -fno-omit-frame-pointer -fstack-protector-all",
+    "gcc -O2",
+    "gcc -O2 stripped -fstack-protector-strong -fstack-clash-protection",
+    "gcc -O3 no-pie stripped -fno-omit-frame-pointer",
+    "gcc -Os -maccumulate-outgoing-args",
+    "clang -O0 -fstack-protector-strong",
+    "clang -O0 no-pie stripped -fomit-frame-pointer",
+    "clang -O1 stripped -fstack-protector-all",
+    "clang -O2 -fstack-clash-protection",
+    "clang -O3 stripped -fno-omit-frame-pointer -fstack-protector-strong",
+    "clang -Os no-pie",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Compiler {
     Gcc,
@@ -54,6 +71,7 @@ impl Build {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let (set, extra) = match words.as_slice() {
             ["common", extra @ ..] => (COMMON, extra),
+            ["frames", extra @ ..] => (FRAMES, extra),
             ["matrix", extra @ ..] => (MATRIX, extra),
             _ => return Ok(vec![Self::from_words(&words)?]),
         };
