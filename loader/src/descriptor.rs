@@ -53,6 +53,12 @@ pub struct Descriptor {
     pub frame_names: Span,
     /// Sorted [`Span`]s of original code that the user excluded from checking.
     pub excluded: Span,
+    /// An array of [`crate::globals::Global`].
+    pub globals: Span,
+    /// The [`Span`]s beside them that hold poison.
+    pub global_redzones: Span,
+    /// The text that the globals name.
+    pub global_names: Span,
 }
 
 pub mod flags {
@@ -60,4 +66,6 @@ pub mod flags {
     pub const SHADOW_CHECKS: u32 = 1;
     /// Some frame's regions include a variable.
     pub const FRAME_VARIABLES: u32 = 2;
+    /// Its code may read whole data segments, redzones and all.
+    pub const SCANS_DATA: u32 = 1 << 8;
 }

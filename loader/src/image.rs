@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, Immutable};
 use crate::address_map::{self, Run, RunKind};
 use crate::descriptor::{Descriptor, MAGIC, Span, VERSION};
 use crate::frames::{FrameLayout, Region};
+use crate::globals::Global;
 
 /// Takes and gives run-time addresses. No method allocates or locks.
 #[derive(Clone, Copy)]
@@ -80,6 +81,19 @@ impl<'a> Image<'a> {
             .get(offset as usize..);
         let name = rest.and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
         name.unwrap_or_default().to_bytes()
+    }
+
+    pub fn globals(self) -> &'a [Global] {
+        self.table(self.descriptor.globals)
+    }
+
+    pub fn global_redzones(self) -> &'a [Span] {
+        self.table(self.descriptor.global_redzones)
+    }
+
+    pub fn name_of(self, global: &Global) -> &'a [u8] {
+        let offsets = global.name_start as usize..global.name_end as usize;
+        (self.table(self.descriptor.global_names).get(offsets)).unwrap_or_default()
     }
 
     /// Where to go on if the instruction at `pc` faulted and is a probe.

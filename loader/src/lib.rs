@@ -11,6 +11,7 @@ pub mod abi;
 pub mod address_map;
 pub mod descriptor;
 pub mod frames;
+pub mod globals;
 pub mod image;
 pub mod name;
 pub mod paths;

@@ -11,6 +11,7 @@ mod error;
 mod exclude;
 mod files;
 mod frames;
+mod globals;
 mod job;
 mod libraries;
 mod lift;
@@ -113,6 +114,10 @@ fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarde
     let lifted = lift::lift::<X86_64>(&program);
     let symbols = || elf::function_symbols(&file);
     let (excluded, exclusions_met) = exclude::find(&options.exclusions, &setting, symbols, &lifted);
+    let program = match checks {
+        Checks::None => program,
+        _ => globals::protect::<X86_64>(program, &lifted)?,
+    };
     let (additions, summary) = rewrite::<X86_64>(&program, &lifted, checks, &excluded)?;
     Ok(Guarded {
         bytes: elf::relink(&file, &program, &additions, &setting.links)?,
@@ -166,6 +171,7 @@ fn rewrite<A: Architecture>(
         unguarded_bytes: lifted.left_out.iter().copied().collect(),
         accesses: (checks != Checks::None).then(|| counts.into_iter().sum()),
         unredirected_entries,
+        globals: program.globals.counts,
         ..Summary::default()
     };
     for outcome in frames.into_iter().flatten() {

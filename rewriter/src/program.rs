@@ -5,6 +5,7 @@ use std::ops::Range;
 use weavec_arch::{Address, Memory};
 
 use crate::debug::DebugInfo;
+use crate::globals::{Data, Globals};
 use crate::unwind::Frames;
 
 /// The most address space that an image may span, so that all additions stay within reach.
@@ -185,6 +186,9 @@ pub struct Program<'a> {
     pub pinned_code: Addresses,
     pub frames: Frames<'a>,
     pub debug: DebugInfo,
+    pub data: Data,
+    /// Empty until the code has been lifted.
+    pub globals: Globals,
     /// Where additions may start, on a page of their own.
     pub free_space: Address,
     pub page_size: u64,
@@ -193,6 +197,11 @@ pub struct Program<'a> {
 }
 
 impl Program<'_> {
+    /// The slots of moved globals come before the free space.
+    pub fn first_addition(&self) -> Address {
+        (self.globals.area.as_ref()).map_or(self.free_space, |area| area.address)
+    }
+
     pub fn code_pointer_at(&self, slot: Address) -> Option<Address> {
         let index = self
             .code_pointers

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Sum;
 
+use crate::globals::GlobalCounts;
+
 use crate::frames::Obstacle;
 
 /// Why some code runs without checks.
@@ -65,6 +67,7 @@ pub struct Summary {
     pub unredirected_entries: u64,
     /// How many frames with address-taken locals got redzones, and why the others did not.
     pub frames: BTreeMap<Result<(), Obstacle>, u64>,
+    pub globals: GlobalCounts,
     /// Whether shadow checks were chosen without being asked for.
     pub chose_shadow: bool,
     /// For each exclusion, whether it named something in this file.
@@ -131,6 +134,9 @@ impl fmt::Display for Summary {
                 out,
                 "  frames    {protected} of {all} with address-taken locals have redzones"
             )?;
+        }
+        if self.accesses.is_some() {
+            write!(out, "{}", self.globals)?;
         }
         if self.chose_shadow {
             writeln!(out, "  checks    {SHADOW_CHOSEN}")?;

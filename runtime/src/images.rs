@@ -53,6 +53,7 @@ pub fn adopt(descriptor: &'static Descriptor) {
         ANY_EXCLUDED.store(true, Ordering::Relaxed);
     }
     crate::stack::adopt(image);
+    crate::globals::adopt(image);
     let sealed = image.locate(descriptor.sealed);
     if !sealed.is_empty() {
         // SAFETY: these whole pages are written only by relocation, which is over.

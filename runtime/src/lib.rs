@@ -8,6 +8,7 @@ pub mod allocator;
 pub mod check;
 #[cfg(feature = "shared")]
 mod exports;
+pub mod globals;
 pub mod heap;
 pub mod images;
 mod module;

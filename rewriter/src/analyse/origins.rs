@@ -1,4 +1,4 @@
-//! Which registers are certain to point into the stack or the image, and so not into the heap.
+//! Which registers are certain to point into the stack, or into the image away from its redzones.
 
 use weavec_arch::{Address, Architecture, Instruction, Operand, Operation, RegisterSet};
 
@@ -90,7 +90,13 @@ impl Origins {
             Operation::Compute { to, value } if points_into(before.image, &value) => {
                 self.image |= to
             }
-            Operation::Constant { to } if instruction.reference.is_some() => self.image |= to,
+            Operation::Constant { to }
+                if instruction
+                    .reference
+                    .is_some_and(|it| !program.globals.watches(it)) =>
+            {
+                self.image |= to
+            }
             Operation::Constant { to }
                 if instruction
                     .immediate
@@ -117,7 +123,9 @@ impl Origins {
 }
 
 fn is_absolute(program: &Program, value: Address) -> bool {
-    !program.position_independent && program.extent.contains(&value)
+    !program.position_independent
+        && program.extent.contains(&value)
+        && !program.globals.watches(value)
 }
 
 /// An unscaled index may be the real pointer, with the base only cancelling part of it.

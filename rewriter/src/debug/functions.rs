@@ -1,4 +1,4 @@
-//! Collects one unit's functions and their variables.
+//! Collects one unit's functions and variables.
 
 use std::ops::Range;
 
@@ -8,7 +8,9 @@ use weavec_arch::{Address, Convention};
 
 use super::types::Types;
 use super::units::Units;
-use super::{Compiler, DebugFunction, Entry, Local, LocalBase, Reader, producer};
+use super::{
+    Compiler, DebugFunction, DebugInfo, Entry, Local, LocalBase, Reader, Variable, producer,
+};
 
 /// Clang gives every function of an optimised unit one of these, from DWARF 4 on.
 const ALL_CALLS: [DwAt; 2] = [DW_AT_call_all_calls, DW_AT_GNU_all_call_sites];
@@ -46,14 +48,11 @@ struct Collector<'u, 'a> {
     compiler: Option<Compiler>,
     scopes: Vec<Scope>,
     found: Vec<Found>,
+    variables: Vec<Variable>,
 }
 
-/// `None` if the unit is damaged, or is not in a language of C's family.
-pub fn in_unit(
-    units: &Units,
-    index: usize,
-    convention: &Convention,
-) -> Option<Vec<(Address, DebugFunction)>> {
+/// Not yet sorted. `None` if the unit is damaged, or is not in a language of C's family.
+pub fn in_unit(units: &Units, index: usize, convention: &Convention) -> Option<DebugInfo> {
     let unit = units.get(index)?;
     let mut entries = unit.entries();
     let root = entries.next_dfs().ok()??;
@@ -72,12 +71,16 @@ pub fn in_unit(
             .and_then(|it| producer::if_not_optimising(&it)),
         scopes: Vec::new(),
         found: Vec::new(),
+        variables: Vec::new(),
     };
     while let Some(entry) = entries.next_dfs().ok()? {
         collector.visit(entry)?;
     }
     let found = collector.found.into_iter();
-    Some(found.map(|it| (it.entry, it.function)).collect())
+    Some(DebugInfo {
+        functions: found.map(|it| (it.entry, it.function)).collect(),
+        variables: collector.variables,
+    })
 }
 
 impl<'a> Collector<'_, 'a> {
@@ -87,6 +90,14 @@ impl<'a> Collector<'_, 'a> {
         let parent = self.scopes.last().filter(|it| it.depth + 1 == depth);
         let owner = parent.and_then(|it| it.function);
 
+        if let Some(address) = self.fixed_address(entry) {
+            let (name, kind) = (self.name(entry), self.types.of(self.index, entry));
+            self.variables.push(Variable {
+                address,
+                name,
+                kind,
+            });
+        }
         #[allow(non_upper_case_globals, reason = "DWARF's own names")]
         match (entry.tag(), owner) {
             (DW_TAG_subprogram, _) => {
@@ -215,6 +226,15 @@ impl<'a> Collector<'_, 'a> {
             _ => None,
         };
         place.map_or(Home::Memory, |(base, offset)| Home::Frame(base, offset))
+    }
+
+    fn fixed_address(&self, entry: &Entry<'a>) -> Option<Address> {
+        (entry.tag() == DW_TAG_variable).then_some(())?;
+        match self.operations(entry, DW_AT_location)?[..] {
+            [Operation::Address { address }] => Some(Address(address)),
+            [Operation::AddressIndex { index }] => self.unit.address(index).ok().map(Address),
+            _ => None,
+        }
     }
 
     /// `None` for a location list.

@@ -17,6 +17,8 @@ use gimli::{DwarfSections, EndianSlice, LittleEndian};
 use rayon::prelude::*;
 use weavec_arch::{Address, Convention, Register};
 
+use types::Type;
+
 pub type Sections<'a> = DwarfSections<Cow<'a, [u8]>>;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -26,6 +28,16 @@ type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 pub struct DebugInfo {
     /// Sorted by entry point.
     functions: Vec<(Address, DebugFunction)>,
+    /// Sorted by address.
+    variables: Vec<Variable>,
+}
+
+/// A variable at a fixed address.
+pub struct Variable {
+    pub address: Address,
+    pub name: String,
+    /// `None` if its size is not known.
+    pub kind: Option<Type>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,10 +83,13 @@ impl DebugInfo {
     pub fn read(own: &Sections, shared: Option<&Sections>, convention: &Convention) -> Self {
         let dwarf = own.borrow_with_sup(shared, |bytes| Reader::new(bytes, LittleEndian));
         let units = units::Units::new(&dwarf);
-        let mut all: Vec<_> = (units.own().into_par_iter())
+        let (all, variables): (Vec<_>, Vec<_>) = (units.own().into_par_iter())
             .filter_map(|unit| functions::in_unit(&units, unit, convention))
-            .flatten_iter()
-            .collect();
+            .map(|unit| (unit.functions, unit.variables))
+            .unzip();
+        let mut variables = Vec::from_iter(variables.into_iter().flatten());
+        variables.sort_by_key(|it| it.address);
+        let mut all = Vec::from_iter(all.into_iter().flatten());
         all.par_sort_by_key(|(entry, _)| *entry);
 
         // A linker that folds functions leaves several descriptions of one address.
@@ -84,11 +99,25 @@ impl DebugInfo {
         let disputed = crate::program::Addresses::from_iter(disputed);
         all.dedup_by_key(|(entry, _)| *entry);
         all.retain(|(entry, _)| !disputed.contains(*entry));
-        Self { functions: all }
+        Self {
+            functions: all,
+            variables,
+        }
     }
 
     pub fn function(&self, entry: Address) -> Option<&DebugFunction> {
         let index = self.functions.binary_search_by_key(&entry, |it| it.0);
         index.ok().map(|index| &self.functions[index].1)
+    }
+
+    /// Those that start in `range`.
+    pub fn variables_in(&self, range: Range<Address>) -> &[Variable] {
+        let before = |end| self.variables.partition_point(|it| it.address < end);
+        (self.variables.get(before(range.start)..before(range.end))).unwrap_or_default()
+    }
+
+    pub fn describes_data_at(&self, address: Address) -> bool {
+        let last = self.variables_in(Address(0)..address + 1).last();
+        last.is_some_and(|it| it.kind.is_some_and(|kind| address < it.address + kind.size))
     }
 }

@@ -92,6 +92,10 @@ impl DebugFiles {
         }
     }
 
+    pub(super) fn separate(&self) -> Option<&[u8]> {
+        self.separate.as_deref()
+    }
+
     pub(super) fn read(&self, file: &File) -> DebugInfo {
         let (own, shared) = rayon::join(
             || sections(self.separate.as_deref().unwrap_or(file.data)),

@@ -1,5 +1,6 @@
 //! Reading and relinking 64-bit little-endian ELF.
 
+mod data;
 mod debug;
 mod dynamic;
 mod file;

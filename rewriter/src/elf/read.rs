@@ -8,8 +8,9 @@ use object::read::elf::{FileHeader, ProgramHeader, RelrIterator, SectionHeader, 
 use weavec_arch::Address;
 
 use super::file::{has_flag, memory_range, section_range};
-use super::{DebugFiles, File, Header, LE, LinkChanges, dynamic, headers, refuse};
+use super::{DebugFiles, File, Header, LE, LinkChanges, data, dynamic, headers, refuse};
 use crate::error::{Error, Result};
+use crate::globals::Globals;
 use crate::program::{Addresses, CodePointer, LARGEST_IMAGE, LibraryHooks, Program, Ranges, size};
 use crate::unwind::Frames;
 
@@ -107,6 +108,16 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
         page_size: file.machine.page_size,
         reserved_writable: dynamic::space_to_move(file, links),
         debug: debug.read(file),
+        data: data::read(
+            file,
+            debug,
+            if position_independent {
+                pointers
+            } else {
+                Vec::new()
+            },
+        )?,
+        globals: Globals::default(),
         code_pointers,
         code,
         extent,

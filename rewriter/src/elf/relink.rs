@@ -11,7 +11,7 @@ use weavec_loader::descriptor::DYNAMIC_TAG;
 
 use super::dynamic::Dynamic;
 use super::file::memory_range;
-use super::{File, LE, LinkChanges, ProgramHeader, headers, sections};
+use super::{File, LE, LinkChanges, ProgramHeader, data, headers, sections};
 use crate::emit::{Additions, Slot};
 use crate::error::{Error, Result};
 use crate::program::{Program, size};
@@ -106,6 +106,9 @@ pub fn relink(
     additions: &Additions,
     links: &LinkChanges,
 ) -> Result<Vec<u8>> {
+    let followed = data::follow_moves(file, &program.globals);
+    let followed = followed.as_deref().map(File::parse).transpose()?;
+    let file = followed.as_ref().unwrap_or(file);
     let mut out = copy_with_additions(file, program, additions)?;
     let obstructions = headers::obstructions(file);
     let room =
@@ -184,7 +187,7 @@ pub fn relink(
 
 fn copy_with_additions(file: &File, program: &Program, additions: &Additions) -> Result<Output> {
     let first_offset = match headers::must_follow_offsets(file) {
-        Some(base) => (program.free_space - base) as u64,
+        Some(base) => (program.first_addition() - base) as u64,
         None => (file.data.len() as u64).next_multiple_of(program.page_size),
     };
     if !first_offset.is_multiple_of(program.page_size)
@@ -196,7 +199,7 @@ fn copy_with_additions(file: &File, program: &Program, additions: &Additions) ->
     }
     let mut out = Output {
         bytes: Vec::new(),
-        first_address: program.free_space,
+        first_address: program.first_addition(),
         first_offset,
     };
     let tables = size_of_val(file.symbols) + size_of_val(file.relocations) + file.strings.len();
@@ -204,7 +207,7 @@ fn copy_with_additions(file: &File, program: &Program, additions: &Additions) ->
         out.offset_of(additions.frame_search_table.end()) as usize + 2 * tables + (1 << 20),
     );
     out.bytes.extend_from_slice(file.data);
-    for patch in &additions.patches {
+    for patch in program.globals.patches.iter().chain(&additions.patches) {
         let offset = file
             .offset_of(patch.address)
             .filter(|offset| offset + patch.bytes.len() <= file.data.len());
@@ -212,6 +215,9 @@ fn copy_with_additions(file: &File, program: &Program, additions: &Additions) ->
             offset.ok_or(Error::Damaged("its code lies outside the file"))?,
             &patch.bytes,
         );
+    }
+    if let Some(area) = &program.globals.area {
+        out.put(area.address, &area.bytes);
     }
     for section in [
         &additions.code,
@@ -267,7 +273,7 @@ fn program_headers(
     let loads = [
         load(
             ProgramFlags(elf::PF_R.0 | elf::PF_W.0),
-            program.free_space..additions.pointers.end,
+            program.first_addition()..additions.pointers.end,
         ),
         load(
             ProgramFlags(elf::PF_R.0 | elf::PF_X.0),

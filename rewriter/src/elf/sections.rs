@@ -60,6 +60,15 @@ pub fn write(
     } else {
         program.free_space
     };
+    if let Some(area) = &program.globals.area {
+        table.add(
+            b".weavec.data",
+            elf::SHT_PROGBITS,
+            elf::SHF_WRITE,
+            range(area),
+            program.page_size,
+        );
+    }
     table.add(
         b".weavec.pointers",
         elf::SHT_PROGBITS,

@@ -12,6 +12,7 @@ use weavec_loader::abi::Entry;
 use weavec_loader::descriptor::Descriptor;
 
 use super::PartCopy;
+use crate::globals::Globals;
 use crate::lift::Lifted;
 use crate::program::Program;
 
@@ -32,6 +33,7 @@ pub struct Placement {
 
 pub struct Layout<'a> {
     lifted: &'a Lifted,
+    globals: &'a Globals,
     pub copies: &'a [PartCopy<'a>],
     pub placements: Vec<Placement>,
     pub routines: Vec<(Routine, Assembled, Placement)>,
@@ -60,7 +62,7 @@ impl Cursor {
 
 impl<'a> Layout<'a> {
     pub fn new<A: Architecture>(
-        program: &Program,
+        program: &'a Program,
         lifted: &'a Lifted,
         copies: &'a [PartCopy<'a>],
         has_runtime: bool,
@@ -140,6 +142,7 @@ impl<'a> Layout<'a> {
         place_tables(&mut cursor, &mut placements, TableFormat::Relative);
         Self {
             lifted,
+            globals: &program.globals,
             copies,
             placements,
             routines,
@@ -195,7 +198,7 @@ impl<'a> Layout<'a> {
     pub fn resolve(&self, target: Target, code: &Assembled, placement: &Placement) -> Address {
         match target {
             Target::Label(label) => placement.start + code.offset_of(label).into(),
-            Target::Original(address) => address,
+            Target::Original(address) => self.globals.place_of(address),
             Target::Copy(address) => self.copy_of(address),
             Target::Stub(number) => placement.first_stub + u64::from(number) * self.stub_size,
             Target::Table(number) => placement.tables[number as usize],

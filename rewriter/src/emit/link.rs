@@ -34,7 +34,7 @@ impl Section {
         &mut self.bytes[(address - self.address) as usize..]
     }
 
-    fn append(&mut self, bytes: &[u8]) -> Range<Address> {
+    pub(super) fn append(&mut self, bytes: &[u8]) -> Range<Address> {
         let start = self.end();
         self.bytes.extend_from_slice(bytes);
         start..self.end()
@@ -81,6 +81,7 @@ pub fn link<A: Architecture>(
         let excluded = constants.append(Vec::from_iter(excluded.iter().map(span)).as_bytes());
         let mut descriptor = describe(program, layout, address_map, excluded, checks);
         write_frame_tables(layout, &mut constants, &mut descriptor);
+        super::globals::describe(&program.globals, &mut constants, &mut descriptor);
         constants.bytes[..size_of::<Descriptor>()].copy_from_slice(descriptor.as_bytes());
         let unwinding = write_unwinding::<A>(program, lifted, layout, steps, &mut constants);
         let unwinding =
@@ -242,7 +243,7 @@ fn encode_address_map(layout: &Layout) -> Vec<u8> {
     }))
 }
 
-fn span(range: &Range<Address>) -> Span {
+pub(super) fn span(range: &Range<Address>) -> Span {
     Span {
         start: range.start.0,
         end: range.end.0,
@@ -273,6 +274,9 @@ fn describe(
         frame_names: Span::default(),
         sealed: span(&(program.free_space..layout.code.start)),
         excluded: span(&excluded),
+        globals: Span::default(),
+        global_redzones: Span::default(),
+        global_names: Span::default(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writes the guarded copies, and lays out everything that is added to the image.
 
 mod function;
+mod globals;
 mod layout;
 mod link;
 mod translation;

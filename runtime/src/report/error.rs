@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use crate::heap::{self, Block, HEAP};
 use crate::shadow::{self, Reason};
-use crate::{side_stack, stack};
+use crate::{globals, side_stack, stack};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -60,6 +60,10 @@ impl Kind {
             Some(Reason::UserPoison) => Self::UseAfterPoison,
             Some(Reason::Container) => Self::ContainerOverflow,
             Some(Reason::GlobalRedzone) => Self::GlobalBufferOverflow,
+            // A library call may run from one global straight into the next.
+            None if globals::end_of(address.wrapping_sub(1)).is_some() => {
+                Self::GlobalBufferOverflow
+            }
             None if stack::is_near(address) && shadow::first_bad(address, 1).is_none() => {
                 Self::StackBufferOverflow
             }
@@ -119,7 +123,13 @@ impl<'a> Error<'a> {
             address,
             block: None,
         };
-        if ![Kind::StackBufferOverflow, Kind::StackSmashing].contains(&kind) {
+        if ![
+            Kind::StackBufferOverflow,
+            Kind::StackSmashing,
+            Kind::GlobalBufferOverflow,
+        ]
+        .contains(&kind)
+        {
             side_stack::run(&mut || error.block = heap::describe(address));
         }
         error

@@ -22,7 +22,7 @@ use alloc::vec::Vec;
 use crate::check::Access;
 use crate::module::Module;
 use crate::trace::{self, Caller};
-use crate::{images, process, shadow, stack};
+use crate::{globals, images, process, shadow, stack};
 pub use control::init;
 pub use damage::expect_damage;
 use error::{Action, Error, Kind, Operation};
@@ -150,7 +150,8 @@ fn judge(error: &Error<'_>, caller: &Caller) -> Verdict {
         let symbols = Symbols::resolve([pc]);
         (rules.iter()).any(|rule| rule.matches(error.kind, symbols.frame(pc)))
     };
-    let verdict = if suppressed || images::is_excluded(original) {
+    let is_scan = error.kind == Kind::GlobalBufferOverflow && globals::is_scanner(original);
+    let verdict = if suppressed || is_scan || images::is_excluded(original) {
         Verdict::Suppressed
     } else {
         outcome::fail_at_exit();

@@ -6,11 +6,11 @@ use core::fmt::{self, Display, Formatter, Write};
 use core::ops::Range;
 
 use super::error::{Action, Error, Fault, Kind, Operation};
-use super::symbols::{Frame, Place, Symbols};
+use super::symbols::{Frame, Name, Place, Symbols};
 use super::{control, frames, suppressions};
 use crate::heap::{Block, Event};
 use crate::trace::Caller;
-use crate::{images, os, stack, thread};
+use crate::{globals, images, os, stack, thread};
 
 /// `site` is the return address in `stack` that a suppression would name, if one can.
 pub fn print(error: &Error<'_>, caller: &Caller, stack: &[usize], site: Option<usize>) {
@@ -134,6 +134,9 @@ impl Display for Body<'_> {
         }
         match (&self.error.block, self.error.action) {
             _ if self.position.is_some() => {}
+            (_, Action::Access(access)) if kind == Kind::GlobalBufferOverflow => {
+                write_global(out, access.address, address)?
+            }
             (Some(block), _) => write_position(out, address, block)?,
             (None, Action::Fault(_) | Action::Smash) => {}
             (None, _) => writeln!(out, "{address:#014x} is in no heap block\n")?,
@@ -197,6 +200,17 @@ pub fn write_module(out: &mut Formatter<'_>, frame: &Frame) -> fmt::Result {
 fn write_position(out: &mut Formatter<'_>, address: usize, block: &Block) -> fmt::Result {
     let Block { start, size, .. } = *block;
     write_distance(out, address, &(start..start + size), "region")
+}
+
+/// An access belongs to the global in which it starts, wherever its first `bad` byte lies.
+fn write_global(out: &mut Formatter<'_>, start: usize, bad: usize) -> fmt::Result {
+    let Some(globals::Variable { extent, name }) = globals::nearest(start) else {
+        return Ok(());
+    };
+    let name = Name::new(name).full;
+    let what = format_args!("global variable '{}'", Printable(&name));
+    write_distance(out, bad, &extent, what)?;
+    writeln!(out)
 }
 
 pub fn write_distance(

@@ -1,0 +1,23 @@
+//! Where an image's globals lie.
+//!
+//! The descriptor names a table of [`Global`]s, which bound library calls and are named in reports,
+//! and one of redzones. A redzone in memory that is read-only once the image is loaded holds poison
+//! in the file. The runtime fills the others, and marks them all.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::descriptor::Span;
+
+/// The table of them is sorted, and none overlaps another.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Global {
+    /// Where it lies in the guarded image.
+    pub extent: Span,
+    /// Offsets of its name in the image's names of globals.
+    pub name_start: u32,
+    pub name_end: u32,
+}
+
+/// No byte of a redzone is further than this from a global.
+pub const REDZONE_REACH: u64 = 64;

@@ -1,0 +1,167 @@
+//! Bounds an image's globals, and gives them redzones where that is proven to be harmless.
+//!
+//! Redzones go in [`padding`], in the bytes that objects leave when they move, and around the slots
+//! that they move to ([`moves`]).
+
+mod counts;
+mod data;
+mod moves;
+mod objects;
+mod padding;
+mod references;
+
+use std::ops::Range;
+
+use weavec_arch::{Address, Architecture};
+use weavec_loader::abi::POISON;
+use weavec_loader::globals::REDZONE_REACH;
+
+pub use counts::GlobalCounts;
+pub use data::{Binding, Data, DataSection, DataSymbol};
+
+use crate::emit::Section;
+use crate::error::Result;
+use crate::lift::Lifted;
+use crate::program::{Program, Ranges, size};
+use moves::{BIAS_REACH, Move, Reach};
+use objects::Object;
+use references::{References, Use};
+
+/// How far apart a scanner's mentions of the data's start and end may be.
+const SCANNER_SPAN: i64 = 256;
+
+#[derive(Default)]
+pub struct Globals {
+    /// Each one's place in the guarded image, and its name. Sorted.
+    pub bounded: Vec<(Range<Address>, String)>,
+    pub redzones: Ranges,
+    /// The slots of the objects that moved, on pages of their own after the image.
+    pub area: Option<Section>,
+    /// Changes to the original bytes.
+    pub patches: Vec<Section>,
+    /// Whether the image's code may read whole data segments.
+    pub scans_data: bool,
+    pub counts: GlobalCounts,
+    moves: Vec<Move>,
+    /// The objects that have a redzone and did not move, with their surroundings.
+    watched: Ranges,
+}
+
+impl Globals {
+    /// Where the byte that was at `address` is in the guarded image.
+    pub fn place_of(&self, address: Address) -> Address {
+        let next = self.moves.partition_point(|it| it.from.end <= address);
+        let moved = self.moves.get(next).filter(|it| it.from.contains(&address));
+        moved.map_or(address, |it| it.to.offset(address - it.from.start))
+    }
+
+    /// Whether accesses through an address that code forms need checks, although it is the image's.
+    pub fn watches(&self, address: Address) -> bool {
+        self.watched.contains(address)
+    }
+}
+
+/// The program with its globals protected, and its free space after their slots.
+pub fn protect<'a, A: Architecture>(program: Program<'a>, lifted: &Lifted) -> Result<Program<'a>> {
+    let globals = plan::<A>(&program, lifted)?;
+    let end = (globals.area.as_ref()).map_or(program.free_space, Section::end);
+    Ok(Program {
+        free_space: end.align_up(program.page_size),
+        globals,
+        ..program
+    })
+}
+
+fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> {
+    let (data, objects) = (&program.data, objects::of(program));
+    let bounds = (data.starts.all().iter().chain(data.ends.all())).map(|&it| it..it + 1);
+    let nearby = objects
+        .iter()
+        .map(|it| around(&it.range, BIAS_REACH as u64));
+    let references = &References::find::<A>(program, lifted, &Ranges::new(nearby.chain(bounds)));
+    let mut globals = Globals {
+        scans_data: data.looks_for_segments || spans_own_data(program, references),
+        ..Globals::default()
+    };
+    globals.counts.in_sets = data.in_other_sections;
+    if globals.scans_data {
+        globals.counts.scanned = objects.len() as u64;
+        return Ok(globals);
+    }
+
+    let reach = |object| match references.are_complete {
+        true => moves::reach(object, references),
+        false => Reach::ByAddress,
+    };
+    let reached = Vec::from_iter(objects.iter().map(|object| (object, reach(object))));
+    let exposed =
+        (reached.iter()).filter(|(it, reach)| it.is_bounded() && *reach != Reach::Directly);
+    let wanted = Ranges::new(exposed.map(|(it, _)| around(&it.range, REDZONE_REACH)));
+    let candidates = reached.iter().copied().filter(|_| !data.exports_bounds);
+    let (moves, area) = moves::choose(program, candidates, &wanted);
+    globals.patches = moves::patch_code::<A>(program, &moves, references)?;
+
+    let mut unused = padding::find(program, &objects, references);
+    unused.extend(moves.iter().map(|it| it.from.clone()));
+    let slots = Ranges::new(moves.iter().map(|it| it.to..it.to + size(&it.from)));
+    unused.extend_from_slice(&Ranges::new([area.address..area.end()]).without(&slots));
+    globals.area = (!moves.is_empty()).then_some(area);
+    globals.moves = moves;
+    globals.add_bounds(&reached, &Ranges::new(unused));
+
+    let sealed = (globals.redzones.iter()).filter(|it| program.constant.contains(it.start));
+    globals.patches.extend(sealed.map(|redzone| Section {
+        address: redzone.start,
+        bytes: vec![POISON; size(redzone) as usize],
+    }));
+    Ok(globals)
+}
+
+impl Globals {
+    /// Makes redzones of the `unused` bytes beside the objects that could be overrun.
+    fn add_bounds(&mut self, objects: &[(&Object, Reach)], unused: &Ranges) {
+        let mut watched = Vec::new();
+        for &(object, reach) in objects {
+            let start = self.place_of(object.range.start);
+            let range = start..start + size(&object.range);
+            let sides = [start.offset(-1), range.end].map(|it| unused.contains(it));
+            let counts = &mut self.counts;
+            *match reach {
+                _ if object.may_be_in_set => &mut counts.in_sets,
+                _ if object.may_be_larger => &mut counts.of_doubtful_size,
+                Reach::Directly => &mut counts.reached_directly,
+                _ if sides == [true; 2] => &mut counts.with_redzones,
+                _ => &mut counts.lacking_a_redzone,
+            } += 1;
+            if object.is_bounded() && reach != Reach::Directly {
+                let surroundings = around(&range, REDZONE_REACH);
+                watched.extend((unused.size_within(&surroundings) > 0).then_some(surroundings));
+                self.bounded.push((range, object.name.into()));
+            }
+        }
+        self.bounded.sort_by_key(|(range, _)| range.start);
+        self.watched = Ranges::new(watched);
+        self.redzones = unused.without(&unused.without(&self.watched));
+    }
+}
+
+fn around(range: &Range<Address>, distance: u64) -> Range<Address> {
+    Address(range.start.0.saturating_sub(distance))..range.end + distance
+}
+
+/// Whether some code or record names both a start and an end of the image's data.
+fn spans_own_data(program: &Program, references: &References) -> bool {
+    let mentions = |addresses: &[Address]| {
+        let all = addresses.iter().flat_map(|&it| references.to(it..it + 1));
+        Vec::from_iter(all.filter(|it| it.kind == Use::Formed))
+    };
+    let (starts, ends) = (&program.data.starts, &program.data.ends);
+    let mut ends = mentions(ends.all());
+    ends.sort_by_key(|end| end.origin);
+    mentions(starts.all()).iter().any(|start| {
+        let first = ends.partition_point(|end| end.origin - start.origin < -SCANNER_SPAN);
+        (ends[first..].iter())
+            .take_while(|end| end.origin - start.origin <= SCANNER_SPAN)
+            .any(|end| end.target > start.target)
+    })
+}

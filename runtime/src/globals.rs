@@ -1,0 +1,83 @@
+//! The globals of guarded images: their redzones, their bounds and their names.
+
+use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use weavec_loader::abi::POISON;
+use weavec_loader::descriptor::flags;
+use weavec_loader::image::Image;
+
+use crate::images;
+use crate::os::PAGE;
+use crate::shadow::{self, Reason};
+
+/// A bit for each page that has held a global, shared with distant pages. It spares most library
+/// calls the search for an image.
+static PAGES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
+
+fn page_bit(address: usize) -> (&'static AtomicU64, u64) {
+    let page = address / PAGE;
+    (&PAGES[page / 64 % PAGES.len()], 1 << (page % 64))
+}
+
+pub struct Variable {
+    pub extent: Range<usize>,
+    /// As the file has it.
+    pub name: &'static [u8],
+}
+
+/// Puts a relocated image's redzones in the shadow. They leave it with the image's other marks.
+pub fn adopt(image: Image<'static>) {
+    for global in image.globals() {
+        let extent = image.locate(global.extent);
+        for address in (extent.start / PAGE * PAGE..extent.end).step_by(PAGE) {
+            let (word, bit) = page_bit(address);
+            word.fetch_or(bit, Relaxed);
+        }
+    }
+    for &redzone in image.global_redzones() {
+        let redzone = image.locate(redzone);
+        for byte in redzone.clone().map(|address| address as *mut u8) {
+            // SAFETY: a redzone is mapped, holds no data, and is writable unless it holds poison.
+            unsafe {
+                if byte.read_volatile() != POISON {
+                    byte.write_volatile(POISON);
+                }
+            }
+        }
+        shadow::mark(redzone, Reason::GlobalRedzone);
+    }
+}
+
+/// The end of the global that holds `address`.
+#[inline(always)]
+pub fn end_of(address: usize) -> Option<usize> {
+    let (word, bit) = page_bit(address);
+    if word.load(Relaxed) & bit == 0 {
+        return None;
+    }
+    let extent = nearest(address)?.extent;
+    extent.contains(&address).then_some(extent.end)
+}
+
+/// The global that holds `address`, or else the closest in its image.
+#[inline(never)]
+pub fn nearest(address: usize) -> Option<Variable> {
+    let image = images::at(address)?;
+    let globals = image.globals();
+    let next = globals.partition_point(|it| image.locate(it.extent).end <= address);
+    let distance = |extent: Range<usize>| {
+        (extent.start.saturating_sub(address)).max((address + 1).saturating_sub(extent.end))
+    };
+    let around = globals.iter().take(next + 1).skip(next.saturating_sub(1));
+    let global = around.min_by_key(|it| distance(image.locate(it.extent)))?;
+    Some(Variable {
+        extent: image.locate(global.extent),
+        name: image.name_of(global),
+    })
+}
+
+/// Whether the code at `pc` is in an image that reads whole data segments, as collectors do.
+pub fn is_scanner(pc: usize) -> bool {
+    images::at(pc).is_some_and(|image| image.descriptor().flags & flags::SCANS_DATA != 0)
+}
