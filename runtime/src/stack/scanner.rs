@@ -24,7 +24,7 @@ const RECORD_BYTES: usize = 512;
 /// How much of a frame, and of an image's end, is searched.
 const FRAME_BYTES: usize = 1024;
 const IMAGE_BYTES: usize = 64 << 20;
-/// How far from an access its loop may load its bound.
+/// How far from an access its loop may go on.
 const LOOP_BYTES: usize = 128;
 /// Smaller numbers are not taken for pointers to records.
 const LOWEST_RECORD: usize = 1 << 40;
@@ -37,9 +37,9 @@ pub fn forget() {
     SITE_COUNT.store(0, Relaxed);
 }
 
-fn is_known(site: usize) -> bool {
+fn is_known(site: usize, reach: usize) -> bool {
     let mut sites = SITES.iter().take(SITE_COUNT.load(Relaxed));
-    sites.any(|known| known.load(Relaxed) == site)
+    sites.any(|known| known.load(Relaxed).abs_diff(site) <= reach)
 }
 
 fn remember_if(site: usize, is_scanner: bool) -> bool {
@@ -63,7 +63,7 @@ pub fn copies(range: &Range<usize>, frame: &Frame, innermost: Caller) -> bool {
     let site = program.innermost.0.pc;
     // Pointers in frames do not count: an overflow may well have computed its own end.
     (range.start < frame.at.sp || ends_outside)
-        && (is_known(site)
+        && (is_known(site, 0)
             || remember_if(
                 site,
                 program.stores(&|bound| bound.abs_diff(range.end) <= SLACK),
@@ -83,10 +83,11 @@ pub fn walks(check: &Check, frame: &Frame) -> bool {
     if store && SITE_COUNT.load(Relaxed) == 0 {
         return false;
     }
-    is_known(site) || {
+    // An unrolled loop has several accesses.
+    is_known(site, LOOP_BYTES) || {
         let program = Program::new(check.caller, frame, check.registers);
         let enters = frame.redzones().all(|redzone| address <= redzone.start);
-        let is_scanner = match size == WORD && !store {
+        let is_scanner = match size >= WORD && !store {
             true => program.scans_words(address, enters),
             false => program.copies_by_loop(address, enters),
         };

@@ -50,7 +50,7 @@ static NOINLINE long add_up(const volatile long *words, size_t count) {
 
 SCENARIO(read_words_over) {
     long words[6] = {1, 2, 3};
-    show(add_up(words, COUNT(words) + PAST));
+    show(add_up(words, COUNT(words) + PAST / sizeof *words));
 }
 
 SCENARIO(in_own_loop) {
