@@ -146,6 +146,7 @@ pub fn out_of_memory() -> *mut c_void {
 /// Releases a block that is not null.
 #[inline(always)]
 pub fn release(block: *mut c_void, releaser: &Releaser, caller: &Caller) {
+    let block = block.map_addr(os::untagged);
     shadow::unmark_block(block as usize);
     release_for(block, releaser, event(caller), caller);
 }
@@ -198,6 +199,7 @@ pub unsafe fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *m
         family: Family::Malloc,
         name: "realloc",
     };
+    let block = block.map_addr(os::untagged);
     let (address, family) = (block as usize, REALLOC.family);
     let measure = |family| HEAP.releasable_size(address, family);
     let old_size = match despite_misuse(measure, block, &REALLOC, caller) {
@@ -234,7 +236,7 @@ pub unsafe fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *m
 /// # Safety
 /// As for `malloc_usable_size`.
 pub unsafe fn usable_size(block: *mut c_void) -> usize {
-    let address = block as usize;
+    let address = os::untagged(block as usize);
     if !HEAP.contains(address) && may_be_foreign_block(block) {
         // SAFETY: the next allocator's own checks apply.
         return unsafe { next::malloc_usable_size(block) };

@@ -105,7 +105,11 @@ fn unlock_after_fork(in_child: bool) {
 }
 
 extern "C" fn after_fork_in_child() {
-    is_borrowed();
+    // An old kernel or an emulator has not cleared the page.
+    // SAFETY: the page is never unmapped.
+    if let Some(owner) = unsafe { OWNER.load(Relaxed).as_ref() } {
+        owner.store(os::pid(), Relaxed);
+    }
     if let Some(mut registry) = THREADS.lock_unless_mine() {
         registry.forget_others();
     }

@@ -223,12 +223,10 @@ extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void
 fn is_heap_error(details: &siginfo_t, registers: &ucontext_t) -> bool {
     const SEGV_MAPERR: c_int = 1;
     // SAFETY: a fault has an address.
-    let address = unsafe { details.si_addr() } as usize;
-    match details.si_code {
-        libc::SI_KERNEL => os::holds_poisoned_pointer(registers),
-        SEGV_MAPERR => HEAP.contains(address) && HEAP.live_end(address).is_none(),
-        _ => false,
-    }
+    let address = os::untagged(unsafe { details.si_addr() } as usize);
+    let is_vacant = HEAP.contains(address) && HEAP.live_end(address).is_none();
+    (details.si_code == SEGV_MAPERR && is_vacant)
+        || os::follows_poisoned_pointer(details, registers)
 }
 
 extern "C" fn on_sweep_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {

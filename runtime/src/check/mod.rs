@@ -1,12 +1,18 @@
 //! The entry points that guarded code calls when a probe finds poison.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/context.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/context.rs")]
 mod context;
 #[cfg(feature = "shared")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/entry.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/entry.rs")]
 mod entry;
-
 #[cfg(feature = "shared")]
+mod kinds;
+#[cfg(feature = "shared")]
+mod repair;
+#[cfg(feature = "shared")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/step.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/step.rs")]
 mod step;
 

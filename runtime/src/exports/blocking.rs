@@ -3,7 +3,7 @@
 
 use core::ffi::c_int;
 
-use super::x86_64::{CONDITION_VERSION, parked_call};
+use super::machine::{CONDITION_VERSION, parked_call};
 use crate::next::Symbol;
 use crate::{process, thread};
 

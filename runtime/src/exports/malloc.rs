@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 use crate::allocator::{self, Releaser, allocate, out_of_memory};
 use crate::heap::{Family, GRANULE, HEAP};
 use crate::next;
-use crate::os::{self, PAGE};
+use crate::os::{self, page_size};
 use crate::trace::Caller;
 
 pub const FREE: Releaser = Releaser {
@@ -106,13 +106,13 @@ extern "C" fn posix_memalign(result: &mut *mut c_void, alignment: usize, size: u
 
 #[unsafe(no_mangle)]
 extern "C" fn valloc(size: usize) -> *mut c_void {
-    allocate_aligned(size, PAGE, Family::Malloc, &Caller::here())
+    allocate_aligned(size, page_size(), Family::Malloc, &Caller::here())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pvalloc(size: usize) -> *mut c_void {
-    match size.checked_next_multiple_of(PAGE) {
-        Some(size) => allocate_aligned(size, PAGE, Family::Malloc, &Caller::here()),
+    match size.checked_next_multiple_of(page_size()) {
+        Some(size) => allocate_aligned(size, page_size(), Family::Malloc, &Caller::here()),
         None => out_of_memory(),
     }
 }

@@ -4,12 +4,14 @@ mod blocking;
 mod cxx;
 mod exit;
 mod loader;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+pub(crate) mod machine;
 mod malloc;
 mod open;
 mod signal;
 mod stack;
 mod thread;
-mod x86_64;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -34,3 +36,14 @@ extern "C" fn start() {
 extern "C" fn finish() {
     crate::process::finish();
 }
+
+/// Tells weavec-rewrite that a file given as the runtime is the one for its version.
+#[unsafe(export_name = concat!(
+    "__weavec_runtime_",
+    env!("CARGO_PKG_VERSION_MAJOR"),
+    "_",
+    env!("CARGO_PKG_VERSION_MINOR"),
+    "_",
+    env!("CARGO_PKG_VERSION_PATCH"),
+))]
+static FORMAT: u32 = weavec_loader::descriptor::VERSION;

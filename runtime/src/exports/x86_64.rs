@@ -22,7 +22,7 @@ macro_rules! parked_call {
                 ".cfi_endproc",
                 symbol = sym $symbol,
                 enter = sym $enter,
-                call_parked = sym super::x86_64::call_parked,
+                call_parked = sym super::machine::call_parked,
             )
         }
     };

@@ -11,14 +11,14 @@ use weavec_loader::abi::POISON;
 use super::class::MAX_REDZONE;
 use super::pages::{LargePages, advise_page_size};
 use super::record::{Event, State};
-use super::space::UNIT;
+use super::space::{UNIT, units_per_mapping};
 use super::span::Slot;
 use super::{Central, Heap, Request, poison};
-use crate::os::{PAGE, memory};
+use crate::os::{memory, page_size};
 
 /// The pages of a live block with its redzones.
 pub(super) fn mapped_range(start: usize, size: usize) -> Range<usize> {
-    start - PAGE..(start + size + MAX_REDZONE).next_multiple_of(UNIT)
+    start - page_size()..(start + size + MAX_REDZONE).next_multiple_of(units_per_mapping() * UNIT)
 }
 
 /// # Safety
@@ -49,8 +49,8 @@ impl Heap {
                 }
                 memory::unmap_at(from.start + kept, from.len() - kept);
                 poison::fill(
-                    to.start + PAGE + old_size,
-                    (kept - PAGE).saturating_sub(old_size),
+                    to.start + page_size() + old_size,
+                    (kept - page_size()).saturating_sub(old_size),
                     0,
                 );
             }
@@ -127,17 +127,17 @@ impl Heap {
         let Request {
             size, alignment, ..
         } = request;
-        let lead = alignment.max(PAGE);
+        let lead = alignment.max(page_size());
         let len = size
             .checked_add(lead)?
             .checked_add(room_to_grow + MAX_REDZONE)?;
-        let units = len.div_ceil(UNIT);
+        let units = len.div_ceil(UNIT).next_multiple_of(units_per_mapping());
         let span = central.new_span(None)?;
-        let Some(first_unit) = central.space.take(&self.view, units, 1) else {
+        let Some(first_unit) = central.space.take(&self.view, units, units_per_mapping()) else {
             central.spans.give_back(span);
             return None;
         };
-        let start = (self.view.table().address_of(first_unit) + PAGE).next_multiple_of(lead);
+        let start = (self.view.table().address_of(first_unit) + page_size()).next_multiple_of(lead);
         let pages = mapped_range(start, size);
         if !map(&mut central.large_pages, pages.clone()) {
             central.space.give_back(first_unit..first_unit + units);
@@ -146,7 +146,7 @@ impl Heap {
         }
         // SAFETY: the pages were just mapped.
         unsafe {
-            poison::fill(pages.start, PAGE, POISON);
+            poison::fill(pages.start, page_size(), POISON);
             poison_tail(start, size);
         }
         advise_page_size(pages);

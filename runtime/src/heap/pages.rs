@@ -4,7 +4,7 @@
 use core::ops::Range;
 
 use super::poison;
-use crate::os::{self, HUGE_PAGE, PAGE, memory};
+use crate::os::{self, HUGE_PAGE, memory, page_size};
 
 const SPARES: usize = 4;
 /// The most that the spares hold together.
@@ -68,10 +68,10 @@ impl LargePages {
         unsafe {
             if len < SPARE_LIMIT && looks_filled(&pages) {
                 self.prefault_budget = PREFAULT_BUDGET;
-                let bay = self.clear_bay(len + PAGE);
+                let bay = self.clear_bay(len + page_size());
                 // Growing fails unless it is all one mapping, with nothing of the program's in it.
-                if memory::move_pages(pages.start, len, self.bay(bay), len + PAGE) {
-                    self.lens[bay] = len + PAGE;
+                if memory::move_pages(pages.start, len, self.bay(bay), len + page_size()) {
+                    self.lens[bay] = len + page_size();
                     return true;
                 }
             }
@@ -121,7 +121,7 @@ pub fn advise_page_size(pages: Range<usize>) {
 /// The pages are readable.
 unsafe fn looks_filled(pages: &Range<usize>) -> bool {
     let written = |eighth: &usize| {
-        let sample = (pages.start + pages.len() / 8 * eighth) / PAGE * PAGE;
+        let sample = (pages.start + pages.len() / 8 * eighth) / page_size() * page_size();
         // SAFETY: as the caller promises.
         unsafe { (sample as *const [u64; 32]).read() != [0; 32] }
     };

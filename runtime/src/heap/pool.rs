@@ -3,7 +3,7 @@
 use weavec_loader::abi::POISON;
 
 use super::poison;
-use super::space::{Space, UNIT, View};
+use super::space::{Space, UNIT, View, units_per_mapping};
 use crate::os::{HUGE_PAGE, MappedVec, memory};
 
 const CHUNK_UNITS: usize = HUGE_PAGE / UNIT;
@@ -40,6 +40,7 @@ impl Chunk {
 
     /// Maps and poisons what is missing of a run. Mapped units always come first in a chunk.
     fn prepare(&mut self, view: &View, run_end: usize) -> Option<()> {
+        let run_end = run_end.next_multiple_of(units_per_mapping());
         let done = self.mapped.trailing_ones() as usize;
         if run_end > done {
             let start = view.table().address_of(self.first_unit + done);

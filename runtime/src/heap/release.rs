@@ -8,7 +8,7 @@ use super::class::{Class, GRANULE};
 use super::record::{Event, Family, State};
 use super::span::Slot;
 use super::{Heap, Request, poison};
-use crate::os::{PAGE, memory};
+use crate::os::{memory, page_size};
 
 /// `realloc` always moves a block up to this size, which costs a bounded amount each time.
 const ALWAYS_MOVE_LIMIT: usize = 1024;
@@ -77,7 +77,7 @@ impl Heap {
         }
         let size = slot.size(state);
         if state.has(State::PROTECTED) {
-            let first_page = address / PAGE * PAGE;
+            let first_page = address / page_size() * page_size();
             memory::make_writable(first_page, address + size - first_page);
         }
         // SAFETY: a live block is mapped, with a granule of redzone on each side.

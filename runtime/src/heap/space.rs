@@ -5,11 +5,17 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::span::Span;
-use crate::os::{self, HUGE_PAGE, MappedVec, PAGE, memory};
+use crate::os::{self, HUGE_PAGE, MappedVec, memory, page_size};
 
 pub const UNIT: usize = 16 << 10;
 /// Never dealt out, so that a wild access just outside the first or last block is caught too.
 const MARGIN_UNITS: usize = HUGE_PAGE / UNIT;
+
+/// The fewest units that can be mapped on their own.
+#[inline(always)]
+pub fn units_per_mapping() -> usize {
+    page_size().div_ceil(UNIT)
+}
 
 /// What a check needs to find an address's span, without a lock. All zero is an empty heap.
 #[repr(C)]
@@ -152,21 +158,23 @@ impl Space {
     fn cover(&mut self, view: &View, units: usize) -> Option<()> {
         const ENTRY: usize = size_of::<usize>();
         const CHEAP_TABLE_GROWTH: usize = 4 << 20;
-        if units > self.capacity / UNIT {
+        let capacity = self.capacity.min(os::largest_claim());
+        if units > capacity / UNIT {
             return None;
         }
         if view.base.load(Relaxed) == 0 {
-            let base = os::claim(self.capacity + HUGE_PAGE).next_multiple_of(HUGE_PAGE);
+            let base = os::claim(capacity + HUGE_PAGE).next_multiple_of(HUGE_PAGE);
             view.base.store(base, Relaxed);
             view.table
-                .store(os::claim(self.capacity / UNIT * ENTRY) as _, Relaxed);
+                .store(os::claim(capacity / UNIT * ENTRY) as _, Relaxed);
         }
-        let table_len = (units * ENTRY).next_multiple_of(PAGE);
+        let table_len = (units * ENTRY).next_multiple_of(page_size());
         if table_len > self.table_len {
             // The table never shrinks, so it must not grow for a request that is bound to fail.
             if table_len - self.table_len > CHEAP_TABLE_GROWTH {
-                let len = (units - self.top) * UNIT;
-                memory::could_map(view.table().address_of(self.top), len).then_some(())?;
+                let first = self.top.next_multiple_of(units_per_mapping());
+                memory::could_map(view.table().address_of(first), (units - first) * UNIT)
+                    .then_some(())?;
             }
             let end = view.table.load(Relaxed) as usize + self.table_len;
             memory::map_at(end, table_len - self.table_len).then_some(())?;

@@ -3,22 +3,38 @@
 //! Calls go straight to the kernel, so they reach nothing that the runtime interposes and leave
 //! `errno` alone.
 
+mod framed;
 mod linux;
 mod lock;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod machine;
 mod mapped_vec;
 mod private;
-mod x86_64;
 
+pub use framed::{catch_fault, recover_from_fault, with_registers_on_stack};
 pub use linux::*;
 pub use lock::{Guard, Lock};
+pub use machine::*;
 pub use mapped_vec::MappedVec;
-pub use private::{claim, map, private_range, unmap};
-pub use x86_64::{
-    HUGE_PAGE, PAGE, RED_ZONE, catch_fault, holds_poisoned_pointer, local, recover_from_fault,
-    with_registers_on_stack,
-};
+pub use private::{claim, largest_claim, map, private_range, unmap};
 
 use core::cell::Cell;
+
+/// The smallest page: what is true of one byte's access rights is true of this much around it.
+/// Mappings are aligned to [`page_size`].
+pub const PAGE: usize = 4096;
+pub const HUGE_PAGE: usize = 2 << 20;
+
+core::arch::global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".globl weavec_local",
+    ".hidden weavec_local",
+    ".balign 64",
+    "weavec_local: .zero {size}",
+    ".popsection",
+    size = const size_of::<Local>(),
+);
 
 /// The runtime's thread-local words. They start as zero.
 #[repr(C)]

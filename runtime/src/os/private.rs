@@ -7,20 +7,43 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::x86_64::PRIVATE_ZONE;
-use super::{HUGE_PAGE, PAGE, memory};
+use super::machine::private_zone;
+use super::{HUGE_PAGE, PAGE, memory, page_size};
+
+/// Where the runtime maps its memory, far from where the kernel places anything.
+pub(super) struct Zone {
+    pub start: usize,
+    /// The start moves up by a random number of huge pages, of this many bits.
+    pub random_bits: u32,
+    pub largest_claim: usize,
+}
+
+impl Zone {
+    /// For 47 bits or more: terabytes from PIE images and from where mappings start.
+    pub const WIDE: Self = Self {
+        start: 0x6800_0000_0000,
+        random_bits: 20,
+        largest_claim: 1 << 42,
+    };
+}
 
 static CLAIMED: AtomicUsize = AtomicUsize::new(0);
 
 /// Borrows its randomness from the address at which the runtime was loaded.
 fn zone_start() -> usize {
-    let random = (&raw const CLAIMED as usize / PAGE) % (1 << 20);
-    PRIVATE_ZONE + random * HUGE_PAGE
+    let zone = private_zone();
+    let random = (&raw const CLAIMED as usize / PAGE) % (1 << zone.random_bits);
+    zone.start + random * HUGE_PAGE
 }
 
 /// Addresses that nothing else in the runtime will use. Nothing is mapped there yet.
 pub fn claim(len: usize) -> usize {
-    zone_start() + CLAIMED.fetch_add(len.next_multiple_of(PAGE), Relaxed)
+    zone_start() + CLAIMED.fetch_add(len.next_multiple_of(page_size()), Relaxed)
+}
+
+/// The most that the heap may claim, in an address space of this size.
+pub fn largest_claim() -> usize {
+    private_zone().largest_claim
 }
 
 pub fn private_range() -> Range<usize> {

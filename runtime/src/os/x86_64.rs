@@ -1,27 +1,37 @@
 //! The parts of the OS layer that need x86-64 instructions.
 
-use core::arch::{asm, global_asm, naked_asm};
+use core::arch::{asm, naked_asm};
 
 use super::Local;
+use super::framed::{Body, run_body};
+use super::private::Zone;
 
-pub const PAGE: usize = 4096;
-pub const HUGE_PAGE: usize = 2 << 20;
 /// The bytes under the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;
-/// Where the runtime maps its memory: above PIE images and their `brk`, and terabytes below
-/// where the kernel starts to place mappings.
-pub(super) const PRIVATE_ZONE: usize = 0x6800_0000_0000;
-pub(super) const USER_SPACE_END: usize = 0x7fff_ffff_f000;
+/// How far under the stack pointer a function may write without moving it first.
+pub const LONGEST_PUSH: usize = RED_ZONE + 8;
+/// The width of any address that the kernel hands out unasked.
+pub const ADDRESS_BITS: u32 = 47;
 
-global_asm!(
-    ".pushsection .tbss, \"awT\", @nobits",
-    ".globl weavec_local",
-    ".hidden weavec_local",
-    ".balign 64",
-    "weavec_local: .zero {size}",
-    ".popsection",
-    size = const size_of::<Local>(),
-);
+#[inline(always)]
+pub fn page_size() -> usize {
+    super::PAGE
+}
+
+/// A pointer without the bits that the processor ignores.
+#[inline(always)]
+pub fn untagged(pointer: usize) -> usize {
+    pointer
+}
+
+pub(super) fn user_space_end() -> usize {
+    (1 << ADDRESS_BITS) - super::PAGE
+}
+
+#[inline(always)]
+pub(super) fn private_zone() -> Zone {
+    Zone::WIDE
+}
 
 /// The calling thread's words. `Local` is not `Sync`, so the reference stays on its thread.
 #[inline(always)]
@@ -58,15 +68,9 @@ pub(super) unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isi
     result
 }
 
-type Body<'a> = &'a mut dyn FnMut();
-
-extern "C" fn run_body(body: &mut Body) {
-    body();
-}
-
 /// Pushes the callee-saved registers, stores the stack pointer in `sp`, and runs `body`.
 #[unsafe(naked)]
-extern "C" fn call_framed(body: &mut Body, sp: *mut usize) -> bool {
+pub(super) extern "C" fn call_framed(body: &mut Body, sp: *mut usize) -> bool {
     naked_asm!(
         ".cfi_startproc",
         ".irp register, rbp, rbx, r12, r13, r14, r15, rsi",
@@ -95,33 +99,17 @@ unsafe extern "C" fn leave_frame() {
     )
 }
 
-/// Runs `body` with a stack pointer above which lies every value that its callers hold.
-pub fn with_registers_on_stack(mut body: impl FnMut(usize)) {
-    let sp = core::cell::Cell::new(0);
-    let mut with_sp: Body = &mut || body(sp.get());
-    call_framed(&mut with_sp, sp.as_ptr());
+/// Makes a signal handler return `false` from the [`call_framed`] that stored `sp`.
+pub(super) fn abandon_frame(context: &mut libc::ucontext_t, sp: usize) {
+    let registers = &mut context.uc_mcontext.gregs;
+    registers[libc::REG_RSP as usize] = sp as i64;
+    registers[libc::REG_RIP as usize] = leave_frame as *const () as i64;
+    registers[libc::REG_RAX as usize] = 0;
 }
 
-/// Runs `body`, and abandons it with `false` if it faults. It must own nothing that needs to be
-/// dropped, and a [`super::signal::Quiet`] must be in force.
-pub fn catch_fault(mut body: impl FnMut()) -> bool {
-    let recovery = &local().recovery;
-    let outer = recovery.get();
-    let finished = call_framed(&mut (&mut body as _), recovery.as_ptr());
-    recovery.set(outer);
-    finished
-}
-
-/// If the fault happened inside [`catch_fault`], makes the signal handler return there.
-pub fn recover_from_fault(context: &mut libc::ucontext_t) -> bool {
-    let sp = local().recovery.get();
-    if sp != 0 {
-        let registers = &mut context.uc_mcontext.gregs;
-        registers[libc::REG_RSP as usize] = sp as i64;
-        registers[libc::REG_RIP as usize] = leave_frame as *const () as i64;
-        registers[libc::REG_RAX as usize] = 0;
-    }
-    sp != 0
+/// Whether a fault came of using a pointer that was read from poison.
+pub fn follows_poisoned_pointer(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
+    info.si_code == libc::SI_KERNEL && holds_poisoned_pointer(context)
 }
 
 /// Whether a register holds a pointer that was read from poison, perhaps with an offset added.

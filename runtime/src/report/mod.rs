@@ -6,6 +6,7 @@ mod control;
 mod damage;
 mod error;
 mod frames;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod outcome;
@@ -73,9 +74,8 @@ pub fn damaged_poison(address: usize, caller: &Caller) {
 pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
     let fault = machine::describe_fault(info, context);
     // SAFETY: the kernel gives every fault an address field.
-    let address = fault
-        .operation
-        .map_or(0, |_| unsafe { info.si_addr() } as usize);
+    let address = crate::os::untagged(unsafe { info.si_addr() } as usize);
+    let address = fault.operation.map_or(0, |_| address);
     let mut error = Error::new(Kind::of_touching(address), Action::Fault(fault), address);
     // Large blocks are made inaccessible instead of being poisoned.
     if error.block.is_none() || shadow::first_bad(address, 1).is_none() {

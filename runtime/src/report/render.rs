@@ -59,7 +59,7 @@ struct Heading<'a> {
 impl Display for Heading<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Error { kind, address, .. } = *self.error;
-        let Caller { pc, sp, fp } = *self.caller;
+        let Caller { pc, sp, fp, .. } = *self.caller;
         let pc = images::original(pc.wrapping_sub(1));
         let thread = thread::number();
         write!(out, "=={}==ERROR: WeaveC: {}", os::pid(), kind.name())?;

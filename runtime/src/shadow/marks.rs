@@ -8,9 +8,8 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
-use crate::os;
+use crate::os::{self, ADDRESS_BITS};
 
-pub(super) const ADDRESS_BITS: u32 = 47;
 pub(super) const DIRECTORY_SHIFT: u32 = 32;
 pub(super) const LEAF_SHIFT: u32 = 16;
 pub(super) const WORD_BYTES: usize = 32;

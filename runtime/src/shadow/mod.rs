@@ -4,18 +4,21 @@
 //! allocating writes no second copy of the block's bounds. Any other byte is addressable unless it
 //! has been marked. Both lie behind the same two entries, [`first_bad`] and `test_access!`.
 
-mod marks;
+mod layout;
 #[cfg(feature = "shared")]
-mod x86_64;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod machine;
+mod marks;
 
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The operand of `test_access!`.
 pub use crate::heap::HEAP as VIEW;
-pub use marks::{Marks, Reason};
 #[cfg(feature = "shared")]
-pub(crate) use x86_64::test_access;
+pub(crate) use machine::test_access;
+pub use marks::{Marks, Reason};
 
 static HEAP_IS_MARKED: AtomicBool = AtomicBool::new(false);
 

@@ -1,13 +1,5 @@
 //! The shadow test in assembly.
 
-use core::mem::offset_of;
-
-use super::marks::{ADDRESS_BITS, DIRECTORY_SHIFT, LEAF_SHIFT, WORD_BYTES};
-use crate::heap::Heap;
-use crate::heap::record::{Record, State};
-use crate::heap::space::{UNIT, View};
-use crate::heap::span::{RECIPROCAL_SHIFT, Span};
-
 /// Tests `rsi` bytes at `rdi`, changing `rax`, `rcx`, `rdx` and the flags.
 ///
 /// It goes to the local label `8`, which must follow it, if they are addressable, and to `9` if
@@ -112,14 +104,4 @@ core::arch::global_asm!(
     view = sym super::VIEW,
 );
 
-// The numbers in the assembly.
-const _: () = {
-    assert!(offset_of!(Heap, marks) == 24 && WORD_BYTES == 1 << 5);
-    assert!(ADDRESS_BITS == 47 && DIRECTORY_SHIFT == 32 && LEAF_SHIFT == 16);
-    assert!(offset_of!(View, base) == 0 && offset_of!(View, len) == 8);
-    assert!(offset_of!(View, table) == 16 && UNIT == 1 << 14);
-    assert!(offset_of!(Span, first) == 0 && offset_of!(Span, extent) == 8);
-    assert!(offset_of!(Span, reciprocal) == 16 && offset_of!(Span, stride) == 24);
-    assert!(RECIPROCAL_SHIFT == 40 && size_of::<Span>() == 192 && size_of::<Record>() == 12);
-    assert!(State::LIVE == 0x10_0000 && State::SIZE_MASK == 0x3_ffff);
-};
+const _: () = assert!(crate::os::ADDRESS_BITS == 47);

@@ -1,5 +1,6 @@
 //! Stacks of the runtime's own, for deep work where the program's stack may have no room.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 

@@ -6,7 +6,7 @@ use core::ops::Range;
 use weavec_loader::frames::{ALLOCATION_DATA, Allocation, Region};
 
 use super::layouts::{self, Layout};
-use super::{FOREIGN_REACH, REACH_BITS, WORD};
+use super::{FOREIGN_REACH, REACH_BITS};
 use crate::os::{self, RED_ZONE};
 use crate::thread;
 use crate::trace::{Caller, Unwinder};
@@ -85,7 +85,8 @@ impl Iterator for Frames {
         let at = self.next;
         let outer = self.unwinder.as_mut()?.outer(at)?;
         // A signal's frame may lead to another stack.
-        if outer.sp <= at.sp || (outer.sp - at.sp) >> REACH_BITS != 0 {
+        let is_outer = outer.sp > at.sp || (outer.sp == at.sp && at.may_be_empty());
+        if !is_outer || (outer.sp - at.sp) >> REACH_BITS != 0 {
             return None;
         }
         self.next = outer;
@@ -217,7 +218,7 @@ impl Frame {
                 block.header + core::mem::offset_of!(Allocation, size),
                 block.data.len(),
             ),
-            None => (self.at.sp - WORD, self.at.pc),
+            None => self.at.return_slot()?,
         })
     }
 

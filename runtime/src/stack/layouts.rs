@@ -80,3 +80,13 @@ pub fn forget() {
         entry.seal.store(0, Relaxed);
     }
 }
+
+// The numbers in the assembly that makes and releases an `alloca`.
+const _: () = {
+    use core::mem::offset_of;
+    use weavec_loader::frames::{ALLOCATION_DATA, Allocation, Allocations, MIN_POISON_RUN};
+
+    assert!(offset_of!(Allocation, older) == 0 && offset_of!(Allocation, size) == 8);
+    assert!(offset_of!(Allocations, newest) == 0 && offset_of!(Allocations, pending_size) == 8);
+    assert!(ALLOCATION_DATA == 48 && MIN_POISON_RUN == 8);
+};

@@ -6,6 +6,7 @@
 
 mod frame;
 mod layouts;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 pub mod machine;
 mod scanner;
@@ -122,7 +123,7 @@ pub struct Check<'a> {
     /// It stands for a whole copy or fill.
     pub is_range: bool,
     pub caller: Caller,
-    /// The entry point's return address, in its place on the stack.
+    /// The entry point's return address or another name for the check, in its place on the stack.
     pub return_address: &'a usize,
     pub registers: &'a [usize],
 }
@@ -204,7 +205,7 @@ impl Clearance {
 
 /// Whether a fault at `address` means that the stack at `sp` has no more room.
 pub fn is_exhausted(address: usize, sp: usize) -> bool {
-    let is_push = (sp.saturating_sub(os::RED_ZONE + WORD)..sp).contains(&address);
+    let is_push = (sp.saturating_sub(os::LONGEST_PUSH)..sp).contains(&address);
     let is_in_frame = address.wrapping_sub(sp) >> REACH_BITS == 0;
     is_push || (is_in_frame && !os::read(sp, &mut [0]))
 }

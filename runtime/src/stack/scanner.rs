@@ -26,8 +26,6 @@ const FRAME_BYTES: usize = 1024;
 const IMAGE_BYTES: usize = 64 << 20;
 /// How far from an access its loop may go on.
 const LOOP_BYTES: usize = 128;
-/// Smaller numbers are not taken for pointers to records.
-const LOWEST_RECORD: usize = 1 << 40;
 
 /// The code that has shown itself to be a scanner. Only the latest are kept.
 static SITES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
@@ -169,7 +167,7 @@ impl<'a> Program<'a> {
         let from = self.innermost.0;
         let frames = Frames::towards(from.sp, from, usize::MAX);
         let mut inside = frames.take_while(|(at, _)| at.sp <= value);
-        inside.any(|(at, cfa)| at.fp == value && value + 2 * WORD == cfa)
+        inside.any(|(at, cfa)| at.fp == value && machine::is_frame_record(value, cfa))
     }
 
     /// Whether a register or a slot of the running function passes the test.
@@ -211,10 +209,8 @@ impl<'a> Program<'a> {
         let in_record = &|pointer| any_word(record_at(pointer), test);
         let (at, cfa) = self.innermost;
         let ours = &raw const *os::local() as usize;
-        let thread_locals = [
-            machine::thread_pointer() - PAGE..ours,
-            ours + size_of::<os::Local>()..machine::thread_pointer(),
-        ];
+        let all = machine::thread_locals();
+        let thread_locals = [all.start..ours, ours + size_of::<os::Local>()..all.end];
         // A guard has spilled its caller's registers below that frame.
         let spills = machine::pointer().max(at.sp - 2 * FRAME_BYTES);
         let frames = if self.registers.is_empty() {
@@ -236,10 +232,11 @@ fn record_at(pointer: usize) -> Range<usize> {
     if HEAP.contains(pointer) {
         return pointer..HEAP.live_end(pointer).unwrap_or(pointer).min(end);
     }
-    let is_record = (LOWEST_RECORD..thread::stack().end.max(os::first_frame())).contains(&pointer)
+    let is_record = (machine::LOWEST_RECORD..thread::stack().end.max(os::first_frame()))
+        .contains(&pointer)
         && !thread::stack().contains(&pointer)
         && pointer.abs_diff(machine::pointer()) > super::FOREIGN_REACH
-        && pointer.abs_diff(machine::thread_pointer()) > 2 * PAGE
+        && pointer.abs_diff(machine::thread_locals().end) > 2 * PAGE
         && !os::private_range().contains(&pointer)
         && Module::at(pointer).is_none();
     pointer..if is_record { end } else { pointer }

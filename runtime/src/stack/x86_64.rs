@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use core::ops::Range;
 
 use weavec_loader::abi::POISON;
-use weavec_loader::frames::{ALLOCATION_DATA, Allocation, Allocations, MIN_POISON_RUN};
+use weavec_loader::frames::MIN_POISON_RUN;
 
 use super::{ANY_FRAMES, ANY_UNPROBED, Clearance, FOREIGN_REACH, LONGEST_SEARCH, REACH_BITS};
 use crate::os::{Local, PAGE};
@@ -18,12 +18,20 @@ pub fn pointer() -> usize {
     sp
 }
 
-/// Thread-local variables lie just below it.
-pub(super) fn thread_pointer() -> usize {
-    let pointer;
+/// Smaller numbers are not taken for pointers to records.
+pub(super) const LOWEST_RECORD: usize = 1 << 40;
+
+/// Whether a frame that ends at `cfa` may keep its caller's frame pointer at `address`.
+pub(super) fn is_frame_record(address: usize, cfa: usize) -> bool {
+    address + 16 == cfa
+}
+
+/// Where the thread-local variables of the first images lie.
+pub(super) fn thread_locals() -> Range<usize> {
+    let pointer: usize;
     // SAFETY: the thread's control block starts with its own address.
     unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(readonly, nostack, preserves_flags)) };
-    pointer
+    pointer - PAGE..pointer
 }
 
 /// The addresses that instructions in `code` may name relative to themselves, and some others.
@@ -175,7 +183,7 @@ pub unsafe extern "C" fn test_access() {
     )
 }
 
-/// Fills the redzones of the [`Allocation`] at `rdi` with the bytes of `rax`. Changes `rcx` and
+/// Fills the redzones of the `Allocation` at `rdi` with the bytes of `rax`. Changes `rcx` and
 /// `rdx`. The upper one has room for a word.
 #[unsafe(naked)]
 unsafe extern "C" fn fill_redzones() {
@@ -273,10 +281,3 @@ entry! {
     "cmova rdi, rsi",
     "mov [rsi], rdi";
 }
-
-// The numbers in the assembly.
-const _: () = {
-    assert!(offset_of!(Allocation, older) == 0 && offset_of!(Allocation, size) == 8);
-    assert!(offset_of!(Allocations, newest) == 0 && offset_of!(Allocations, pending_size) == 8);
-    assert!(ALLOCATION_DATA == 48 && MIN_POISON_RUN == 8);
-};

@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::x86_64::mark_words;
+use super::machine::mark_words;
 use crate::heap::{Collection, Marker};
 use crate::os::mappings::{self, Pages, Sharing};
 use crate::os::{self, MappedVec, PAGE};
@@ -37,7 +37,9 @@ impl Roots {
         pages_buffer: &mut [u8],
     ) -> Option<usize> {
         let marker = collection.marker();
-        threads.arguments().for_each(|word| marker.mark(word));
+        threads
+            .arguments()
+            .for_each(|word| marker.mark(os::untagged(word)));
         self.dead_stacks.clear();
         for dead in threads
             .dead_stacks()

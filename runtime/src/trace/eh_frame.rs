@@ -5,8 +5,8 @@ use gimli::{
     RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
 };
 
-use super::machine::{FRAME_POINTER, STACK_POINTER};
-use super::rule::{Base, Rule};
+use super::machine::{FRAME_POINTER, STACK_POINTER, VENDOR};
+use super::rule::{Base, Rule, Saved};
 use crate::module::Module;
 
 /// Room for any table that a compiler or assembly programmer writes.
@@ -31,7 +31,8 @@ pub fn rule_at(address: usize) -> Option<Rule> {
     // SAFETY: the index points at an entry, which starts with its length and the CIE's distance.
     let cie_distance = unsafe { ((entry_at + 4) as *const u32).read_unaligned() };
     let section_at = (entry_at + 4).checked_sub(cie_distance as usize)?;
-    let section = EhFrame::from(table_at(section_at));
+    let mut section = EhFrame::from(table_at(section_at));
+    section.set_vendor(VENDOR);
     let bases = bases.set_eh_frame(section_at as u64);
     let offset = (entry_at - section_at).into();
     let entry = section
@@ -41,24 +42,27 @@ pub fn rule_at(address: usize) -> Option<Rule> {
         return None;
     }
     if entry.is_signal_trampoline() {
-        return Rule::new(Base::Signal, 0, 0);
+        return Some(Rule::SIGNAL);
     }
 
     let mut context = UnwindContext::<usize, OnStack>::new_in();
     let row = entry
         .unwind_info_for_address(&section, &bases, &mut context, address as u64)
         .ok()?;
-    if row.register(entry.cie().return_address_register())? != RegisterRule::Offset(-8) {
-        return None;
-    }
-    let saved_fp = match row.register(FRAME_POINTER) {
-        Some(RegisterRule::Offset(offset)) => offset,
-        _ => 0,
+    let return_address = match row.register(entry.cie().return_address_register()) {
+        Some(RegisterRule::Offset(offset)) => Some(offset),
+        None | Some(RegisterRule::SameValue) => None,
+        _ => return None,
     };
+    let fp = match row.register(FRAME_POINTER) {
+        Some(RegisterRule::Offset(offset)) => Some(offset),
+        _ => None,
+    };
+    let saved = Saved { return_address, fp };
     match *row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => match register {
-            STACK_POINTER => Rule::new(Base::StackPointer, offset, saved_fp),
-            FRAME_POINTER => Rule::new(Base::FramePointer, offset, saved_fp),
+            STACK_POINTER => Rule::new(Base::StackPointer, offset, saved),
+            FRAME_POINTER => Rule::new(Base::FramePointer, offset, saved),
             _ => None,
         },
         CfaRule::Expression(expression) => {
@@ -74,7 +78,7 @@ pub fn rule_at(address: usize) -> Option<Rule> {
                     },
                     Operation::Deref { .. },
                     None,
-                ) => Rule::new(Base::Realigned, offset, 0),
+                ) => Rule::new(Base::Realigned, offset, Saved { fp: None, ..saved }),
                 _ => None,
             }
         }

@@ -3,6 +3,7 @@
 mod depot;
 mod eh_frame;
 mod heat;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod rule;
@@ -13,6 +14,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{options, side_stack, thread};
 use depot::Depot;
+pub use machine::Caller;
 use rule::Rule;
 use stack::Stack;
 
@@ -21,15 +23,6 @@ const MAX_DEPTH: usize = 255;
 /// The depth that the user asked for, or 0.
 static FIXED_DEPTH: AtomicUsize = AtomicUsize::new(0);
 static DEPOT: Depot = Depot::new();
-
-/// The registers from which a stack can be unwound. `pc` is like a return address: the byte
-/// before it belongs to the instruction in progress.
-#[derive(Clone, Copy, Debug)]
-pub struct Caller {
-    pub pc: usize,
-    pub sp: usize,
-    pub fp: usize,
-}
 
 /// Names a recorded stack.
 #[repr(transparent)]
@@ -136,7 +129,7 @@ fn rule_for(return_address: usize) -> Rule {
     let mut rule = None;
     // Reading the tables takes more stack than a signal handler that allocates may have.
     side_stack::run(&mut || rule = eh_frame::rule_at(return_address.wrapping_sub(1)));
-    rule.unwrap_or(Rule::END)
+    (rule.or_else(|| machine::rule_without_table(return_address))).unwrap_or(Rule::END)
 }
 
 #[cfg(test)]
@@ -192,7 +185,7 @@ mod tests {
         let pc = Caller::here().pc;
         for wild in [0, 0x1000, 0xF5F5_F5F5_F5F5_F5F0, usize::MAX - 7] {
             let (sp, fp) = (wild, wild);
-            assert_eq!(return_addresses(Caller { pc, sp, fp }), [pc]);
+            assert_eq!(return_addresses(Caller::new(pc, sp, fp)), [pc]);
         }
     }
 }

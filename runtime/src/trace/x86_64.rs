@@ -1,24 +1,43 @@
 //! What unwinding needs to know about x86-64.
 
+use core::hint::select_unpredictable;
 use core::mem::offset_of;
 
-use super::Caller;
+use super::rule::{Rule, Saved};
+use super::stack::Stack;
+
+const WORD: usize = size_of::<usize>();
 
 pub const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
 pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
+pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
-/// Where a `ucontext_t` keeps the interrupted `[pc, sp, fp]`.
-pub const CONTEXT_OFFSETS: [usize; 3] = [
-    context_offset(libc::REG_RIP),
-    context_offset(libc::REG_RSP),
-    context_offset(libc::REG_RBP),
-];
-
-const fn context_offset(register: i32) -> usize {
-    offset_of!(libc::ucontext_t, uc_mcontext.gregs) + register as usize * size_of::<usize>()
+/// The registers from which a stack can be unwound. `pc` is like a return address: the byte
+/// before it belongs to the instruction in progress.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    pub pc: usize,
+    pub sp: usize,
+    pub fp: usize,
 }
 
 impl Caller {
+    pub fn new(pc: usize, sp: usize, fp: usize) -> Self {
+        Self { pc, sp, fp }
+    }
+
+    /// Whether the frame may end where it starts.
+    #[inline(always)]
+    pub fn may_be_empty(&self) -> bool {
+        false
+    }
+
+    /// Where the function that this frame called keeps its return address, and the word there.
+    #[inline(always)]
+    pub fn return_slot(&self) -> Option<(usize, usize)> {
+        Some((self.sp - WORD, self.pc))
+    }
+
     /// The function that this is written in, which must not return while the result is in use.
     #[inline(always)]
     pub fn here() -> Self {
@@ -47,4 +66,55 @@ impl Caller {
             fp: register(libc::REG_RBP),
         }
     }
+}
+
+/// From the low bits up: the CFA's signed offset (32), and how many words below the CFA the frame
+/// pointer is saved, or 1 if it is unchanged (8). Higher bits are ignored.
+#[derive(Clone, Copy)]
+pub struct Places(pub u64);
+
+impl Places {
+    /// `None` if they do not fit.
+    pub fn new(offset: i64, saved: Saved) -> Option<Self> {
+        let offset = i32::try_from(offset).ok()? as u32;
+        let slot = u8::try_from(saved.fp.unwrap_or(-8) / -(WORD as i64)).ok()?;
+        (saved.return_address == Some(-8))
+            .then_some(Self(u64::from(offset) | u64::from(slot) << 32))
+    }
+
+    #[inline(always)]
+    pub fn offset(self) -> isize {
+        self.0 as i32 as isize
+    }
+
+    #[inline(always)]
+    pub fn restore(
+        self,
+        frame: Caller,
+        cfa: usize,
+        mut read: impl FnMut(usize) -> Option<usize>,
+    ) -> Option<Caller> {
+        let slot = usize::from((self.0 >> 32) as u8);
+        let pc = read(cfa.wrapping_sub(WORD))?;
+        let saved = read(cfa.wrapping_sub(slot * WORD))?;
+        let fp = select_unpredictable(slot == 1, frame.fp, saved);
+        Some(Caller::new(pc, cfa, fp))
+    }
+}
+
+/// The code that was interrupted by the signal whose frame is at `sp`.
+#[inline(always)]
+pub fn before_signal(sp: usize, stack: &mut Stack) -> Option<Caller> {
+    let registers = sp.wrapping_add(offset_of!(libc::ucontext_t, uc_mcontext.gregs));
+    let mut read = |number: i32| stack.read(registers.wrapping_add(number as usize * WORD));
+    Some(Caller {
+        pc: read(libc::REG_RIP)?.wrapping_add(1),
+        sp: read(libc::REG_RSP)?,
+        fp: read(libc::REG_RBP)?,
+    })
+}
+
+/// libc's signal return has a table, like any other code that can be unwound.
+pub fn rule_without_table(_: usize) -> Option<Rule> {
+    None
 }

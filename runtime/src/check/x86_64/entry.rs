@@ -8,17 +8,13 @@ use core::sync::atomic::AtomicU8;
 
 use weavec_loader::abi::MIN_REDZONE;
 
-use super::{Access, WORD_LOAD};
+use super::WORD_LOAD;
+use super::kinds::{self, FROM_STUB, MAY_OVER_READ, STORE, define_entries};
 use crate::os::RED_ZONE;
 use crate::report::system::keeping_errno;
 use crate::shadow::{VIEW, test_access};
 use crate::trace::Caller;
-use crate::{images, report, stack};
-
-// The bits of an entry point's kind.
-const STORE: u32 = 1;
-const FROM_STUB: u32 = 2;
-const MAY_OVER_READ: u32 = 4;
+use crate::{images, stack};
 
 /// The x87, SSE, AVX and AVX-512 components, and where the last of them ends.
 const XSAVE_COMPONENTS: u32 = 0b1110_0111;
@@ -84,24 +80,6 @@ macro_rules! access_entries {
     )*};
 }
 
-access_entries! {
-    MAY_OVER_READ;
-    __weavec_load1 1 __weavec_load2 2 __weavec_load4 4 __weavec_load8 8
-    __weavec_load16 16 __weavec_load32 32 __weavec_load64 64
-}
-
-access_entries! {
-    STORE;
-    __weavec_store1 1 __weavec_store2 2 __weavec_store4 4 __weavec_store8 8
-    __weavec_store16 16 __weavec_store32 32 __weavec_store64 64
-}
-
-access_entries! {
-    0;
-    __weavec_update4 4 __weavec_update8 8 __weavec_update16 16 __weavec_update32 32
-    __weavec_update64 64
-}
-
 macro_rules! range_entry {
     ($kind:expr; $name:ident) => {
         #[unsafe(no_mangle)]
@@ -141,8 +119,7 @@ macro_rules! range_entry {
     };
 }
 
-range_entry!(0; __weavec_load_range);
-range_entry!(STORE; __weavec_store_range);
+define_entries!();
 
 /// Sets the zero flag if the load of `rsi` bytes at `rdi` is aligned and begins in an object or
 /// covers one's start. It keeps word-at-a-time string code off the slow path. Changes `rax`, `rcx`
@@ -260,43 +237,19 @@ extern "C" fn judge(
     fp: usize,
     flags: *mut u64,
 ) {
-    let store = kind & STORE != 0;
-    let access = Access {
-        address,
-        size,
-        store,
-    };
     let mut pc = *return_address;
     let mut sp = &raw const *return_address as usize + size_of::<usize>();
     if kind & FROM_STUB != 0 {
         let resume = images::at(pc).and_then(|image| image.stub_resume(pc));
         (pc, sp) = (resume.unwrap_or(pc), sp + RED_ZONE);
     }
-    let (caller, may_over_read) = (Caller { pc, sp, fp }, kind & MAY_OVER_READ != 0);
-    let Some(bad) = access.first_bad(may_over_read) else {
-        let registers = saved_registers(flags, return_address);
-        let check = stack::Check {
-            access,
-            may_over_read,
-            is_range: kind & FROM_STUB == 0,
-            caller,
-            return_address,
-            registers,
-        };
-        if let Some(bad) = check.first_bad() {
-            report::bad_access(access, bad, &caller);
-        }
-        return;
-    };
-    let verdict = report::bad_access(access, bad, &caller);
-    // An update is reported as a read, but a store follows.
-    if kind & MAY_OVER_READ == 0 && (store || kind & FROM_STUB != 0) {
-        let bytes = bad..address.saturating_add(size);
-        report::expect_damage(bytes.clone());
-        if verdict.deserves_repair() {
-            // SAFETY: the word is in the caller's frame, and nothing else refers to it.
-            keeping_errno(|| super::step::repair_after(bytes, pc, unsafe { &mut *flags }));
-        }
+    let (caller, registers) = (
+        Caller { pc, sp, fp },
+        saved_registers(flags, return_address),
+    );
+    if let Some(bytes) = kinds::judge(address, size, kind, caller, return_address, registers) {
+        // SAFETY: the word is in the caller's frame, and nothing else refers to it.
+        keeping_errno(|| super::step::repair_after(bytes, pc, unsafe { &mut *flags }));
     }
 }
 

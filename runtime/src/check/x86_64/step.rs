@@ -1,24 +1,15 @@
-//! Puts poison back after a bad store that was allowed to go on, so that later errors still show.
-//!
-//! The store happens after the runtime has returned. So the thread single-steps through it, with
-//! `SIGTRAP` borrowed for that moment. One thread steps at a time, and others go without.
+//! Steps through a bad store with the trap flag. One thread steps at a time, and others go without.
 
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use weavec_loader::abi::POISON;
-
-use crate::os::signal::{Mask, Quiet};
-use crate::report::system::{self, Disposition};
-use crate::{images, os, shadow};
+use super::repair::{MAX_BYTES, Repair, STEPS_PAST_SITE};
+use crate::report::system;
+use crate::{images, os};
 
 const TRAP_FLAG: u64 = 1 << 8;
-/// The most bytes that are repaired after one store.
-const MAX_BYTES: usize = 4096;
-/// The instructions that may run after the site, since one probe can stand for several stores.
-const STEPS_PAST_SITE: u32 = 16;
 /// More than it takes to return from the runtime.
 const STEPS_TO_SITE: usize = 32;
 
@@ -27,14 +18,12 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 static mut STEPPING: Option<Stepping> = None;
 
 struct Stepping {
-    bytes: Range<usize>,
+    repair: Repair,
     /// The original address of the store.
     site: usize,
     in_guarded_code: bool,
     steps: usize,
     steps_past_site: u32,
-    displaced: Disposition,
-    was_blocked: bool,
 }
 
 /// Arranges to step, once `flags` are restored, through the store to `bytes` that follows `resume`.
@@ -44,13 +33,11 @@ pub fn repair_after(bytes: Range<usize>, resume: usize, flags: &mut u64) {
         return;
     }
     let stepping = Stepping {
-        bytes: bytes.start..bytes.end.min(bytes.start + MAX_BYTES),
+        repair: Repair::begin(bytes, on_trap),
         site: images::original(resume - 1),
         in_guarded_code: false,
         steps: 0,
         steps_past_site: 0,
-        displaced: Disposition::handler(on_trap).install(libc::SIGTRAP),
-        was_blocked: (Mask::of(libc::SIGTRAP).apply(libc::SIG_UNBLOCK)).contains(libc::SIGTRAP),
     };
     // SAFETY: this thread is the owner.
     unsafe { STEPPING = Some(stepping) };
@@ -69,16 +56,8 @@ extern "C" fn on_trap(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_vo
     let Some(stepping) = state.take_if(|stepping| stepping.is_over(pc)) else {
         return;
     };
-    let _quiet = Quiet::new();
-    // Large released blocks cannot be written, and need no poison.
-    os::catch_fault(|| {
-        // SAFETY: the bytes are the heap's own, and a fault is caught.
-        (stepping.damaged()).for_each(|byte| unsafe { (byte as *mut u8).write_volatile(POISON) });
-    });
     context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG as i64;
-    let mask = Mask::from_set(&context.uc_sigmask).with(signal, stepping.was_blocked);
-    mask.store_in(&mut context.uc_sigmask);
-    stepping.displaced.install(signal);
+    stepping.repair.finish(context);
     OWNER.store(0, Release);
 }
 
@@ -97,22 +76,6 @@ impl Stepping {
         matches!(opcode, [0x9C, _] | [0x66, 0x9C] | [0x0F, 0x05])
             || self.steps > 2 * MAX_BYTES
             || self.steps_past_site > STEPS_PAST_SITE
-            || (self.steps_past_site > 0 && self.has_stored())
-    }
-
-    fn has_stored(&self) -> bool {
-        let mut damaged = true;
-        let _quiet = Quiet::new();
-        os::catch_fault(|| damaged = self.damaged().next().is_some());
-        damaged
-    }
-
-    /// It may fault.
-    fn damaged(&self) -> impl Iterator<Item = usize> {
-        self.bytes.clone().filter(|&address| {
-            // SAFETY: callers catch the fault.
-            shadow::holds_poison(address)
-                && unsafe { (address as *const u8).read_volatile() } != POISON
-        })
+            || (self.steps_past_site > 0 && self.repair.is_needed())
     }
 }

@@ -4,8 +4,7 @@ use core::ops::Range;
 
 use super::file::{File, parse_number};
 use super::memory;
-use crate::os::PAGE;
-use crate::os::x86_64::USER_SPACE_END;
+use crate::os::machine::{page_size, user_space_end};
 
 /// Nothing may be mapped below this.
 const USER_SPACE_START: usize = 0x1_0000;
@@ -22,15 +21,21 @@ pub enum Sharing {
 
 /// Visits every mapping that holds data, but no device. `None` if some may have been missed.
 pub fn for_each(buffer: &mut [u8], mut visit: impl FnMut(Range<usize>, Sharing)) -> Option<()> {
-    // `/proc/self` has no mappings once the first thread has ended.
-    let Some(maps) = File::open(c"/proc/thread-self/maps") else {
-        return probe_all(&mut |range| visit(range, Sharing::Shared));
-    };
-    maps.for_each_line(buffer, |line| {
-        if let Some((range, sharing)) = parse_data_mapping(line) {
-            visit(range, sharing);
+    // The first is empty once the first thread has ended. An emulator translates only that one.
+    for path in [c"/proc/self/maps", c"/proc/thread-self/maps"] {
+        let Some(maps) = File::open(path) else { break };
+        let mut is_empty = true;
+        let outcome = maps.for_each_line(buffer, |line| {
+            is_empty = false;
+            if let Some((range, sharing)) = parse_data_mapping(line) {
+                visit(range, sharing);
+            }
+        });
+        if !is_empty {
+            return outcome;
         }
-    })
+    }
+    probe_all(&mut |range| visit(range, Sharing::Shared))
 }
 
 fn parse_data_mapping(line: &[u8]) -> Option<(Range<usize>, Sharing)> {
@@ -69,18 +74,18 @@ fn parse_data_mapping(line: &[u8]) -> Option<(Range<usize>, Sharing)> {
 
 /// Finds the mappings without `/proc` or a descriptor, by bisecting the address space.
 fn probe_all(visit: &mut dyn FnMut(Range<usize>)) -> Option<()> {
-    let own_page = &raw const visit as usize / PAGE * PAGE;
-    if is_vacant(own_page, PAGE) || !is_mapped(own_page, PAGE) {
+    let own_page = &raw const visit as usize / page_size() * page_size();
+    if is_vacant(own_page, page_size()) || !is_mapped(own_page, page_size()) {
         return None;
     }
     let private = crate::os::private_range();
     let mut start = USER_SPACE_START;
-    while start < USER_SPACE_END {
+    while start < user_space_end() {
         start += longest_run(start, is_vacant);
         if private.contains(&start) {
             start = private.end;
-        } else if start < USER_SPACE_END {
-            let len = longest_run(start, is_mapped).max(PAGE);
+        } else if start < user_space_end() {
+            let len = longest_run(start, is_mapped).max(page_size());
             visit(start..start + len);
             start += len;
         }
@@ -90,9 +95,9 @@ fn probe_all(visit: &mut dyn FnMut(Range<usize>)) -> Option<()> {
 
 /// The greatest length from `start` of which `holds` is true.
 fn longest_run(start: usize, holds: fn(usize, usize) -> bool) -> usize {
-    let (mut len, mut step, mut growing) = (0, PAGE, true);
-    while step >= PAGE {
-        if start + len + step <= USER_SPACE_END && holds(start + len, step) {
+    let (mut len, mut step, mut growing) = (0, page_size(), true);
+    while step >= page_size() {
+        if start + len + step <= user_space_end() && holds(start + len, step) {
             len += step;
         } else {
             growing = false;
@@ -125,7 +130,13 @@ pub struct Pages<'a> {
 impl<'a> Pages<'a> {
     pub fn new(buffer: &'a mut [u8]) -> Self {
         let pagemap = File::open(c"/proc/thread-self/pagemap");
-        Self { pagemap, buffer }
+        let mut pages = Self { pagemap, buffer };
+        // An emulator may keep the program's memory at other addresses than the kernel knows.
+        let on_stack = &raw const pages as usize;
+        if pages.read_pagemap(on_stack, 1).is_none() || pages.buffer[0] == 0 {
+            pages.pagemap = None;
+        }
+        pages
     }
 
     /// Visits the parts of `range` that were touched, or of which that is not known.
@@ -135,14 +146,14 @@ impl<'a> Pages<'a> {
         sharing: Sharing,
         mut visit: impl FnMut(Range<usize>),
     ) {
-        let mut start = range.start / PAGE * PAGE;
+        let mut start = range.start / page_size() * page_size();
         while start < range.end {
             let count = (range.end - start)
-                .div_ceil(PAGE)
+                .div_ceil(page_size())
                 .min(self.buffer.len() / 8);
             let mut run_start = start;
             for run in self.touched(start, count, sharing).chunk_by(|a, b| a == b) {
-                let run_end = run_start + run.len() * PAGE;
+                let run_end = run_start + run.len() * page_size();
                 if run[0] != 0 {
                     visit(run_start.max(range.start)..run_end.min(range.end));
                 }
@@ -179,7 +190,7 @@ impl<'a> Pages<'a> {
         let mut scan = Scan {
             size: size_of::<Scan>(),
             start: range.start,
-            end: range.end.next_multiple_of(PAGE),
+            end: range.end.next_multiple_of(page_size()),
             regions: region.as_mut_ptr() as usize,
             region_count: 1,
             max_pages: 1,
@@ -196,7 +207,7 @@ impl<'a> Pages<'a> {
         if sharing == Sharing::Shared || self.read_pagemap(start, count).is_none() {
             let flags = &mut self.buffer[..count];
             // SAFETY: the kernel writes one byte for each page.
-            match unsafe { sys!(SYS_mincore, start, count * PAGE, flags.as_mut_ptr()) } {
+            match unsafe { sys!(SYS_mincore, start, count * page_size(), flags.as_mut_ptr()) } {
                 Ok(_) => flags.iter_mut().for_each(|flag| *flag &= 1),
                 Err(_) => flags.fill(1),
             }
@@ -209,7 +220,12 @@ impl<'a> Pages<'a> {
         const PRESENT_OR_SWAPPED: u8 = 0xC0;
         const UNCHANGED_FROM_FILE: u8 = 0x20;
         let entries = &mut self.buffer[..count * 8];
-        if self.pagemap.as_ref()?.read_at(start / PAGE * 8, entries)? != entries.len() {
+        if self
+            .pagemap
+            .as_ref()?
+            .read_at(start / page_size() * 8, entries)?
+            != entries.len()
+        {
             return None;
         }
         for page in 0..count {
@@ -250,12 +266,12 @@ mod tests {
         let start = crate::os::map(1 << 28).unwrap().as_ptr() as usize;
         for page in [3, 4, 40_000] {
             // SAFETY: it lies in the new mapping.
-            unsafe { ((start + page * PAGE) as *mut u8).write_volatile(1) };
+            unsafe { ((start + page * page_size()) as *mut u8).write_volatile(1) };
         }
         for sharing in [Sharing::Private, Sharing::Shared] {
             let mut seen = Vec::new();
             Pages::new(&mut [0; 128]).for_each_touched(start..start + (1 << 28), sharing, |run| {
-                seen.push((run.start - start) / PAGE..(run.end - start) / PAGE);
+                seen.push((run.start - start) / page_size()..(run.end - start) / page_size());
             });
             assert_eq!(seen, [3..5, 40_000..40_001]);
         }

@@ -19,7 +19,7 @@ pub fn could_map(start: usize, len: usize) -> bool {
     map_at(start, len) && unsafe { unmap_at(start, len) }
 }
 
-pub(super) fn map_vacant(start: usize, len: usize, protection: i32) -> Result<(), i32> {
+pub(in crate::os) fn map_vacant(start: usize, len: usize, protection: i32) -> Result<(), i32> {
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
     // SAFETY: it replaces no mapping.
     let mapped = unsafe { sys!(SYS_mmap, start, len, protection, flags, -1isize) }?;

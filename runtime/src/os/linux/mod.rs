@@ -36,7 +36,7 @@ unsafe extern "C" {
 unsafe fn checked_syscall(number: libc::c_long, given: &[usize]) -> Result<usize, c_int> {
     let arguments = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     // SAFETY: as the caller promises.
-    match unsafe { super::x86_64::syscall(number, arguments) } {
+    match unsafe { super::machine::syscall(number, arguments) } {
         error @ -4095..0 => Err(-error as c_int),
         result => Ok(result as usize),
     }

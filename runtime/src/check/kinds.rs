@@ -1,0 +1,73 @@
+//! The kinds of entry point, and what each does when its quick test fails.
+
+use core::ops::Range;
+
+use super::Access;
+use crate::trace::Caller;
+use crate::{report, stack};
+
+// The bits of an entry point's kind.
+pub const STORE: u32 = 1;
+pub const FROM_STUB: u32 = 2;
+pub const MAY_OVER_READ: u32 = 4;
+
+/// Exports every entry point, through the `access_entries!` and `range_entry!` in scope.
+macro_rules! define_entries {
+    () => {
+        access_entries! {
+            MAY_OVER_READ;
+            __weavec_load1 1 __weavec_load2 2 __weavec_load4 4 __weavec_load8 8
+            __weavec_load16 16 __weavec_load32 32 __weavec_load64 64
+        }
+        access_entries! {
+            STORE;
+            __weavec_store1 1 __weavec_store2 2 __weavec_store4 4 __weavec_store8 8
+            __weavec_store16 16 __weavec_store32 32 __weavec_store64 64
+        }
+        access_entries! {
+            0;
+            __weavec_update4 4 __weavec_update8 8 __weavec_update16 16 __weavec_update32 32
+            __weavec_update64 64
+        }
+        range_entry!(0; __weavec_load_range);
+        range_entry!(STORE; __weavec_store_range);
+    };
+}
+pub(super) use define_entries;
+
+/// Reports the access if it is an error. If it may go on, this gives the bytes that then need their
+/// poison back.
+#[inline(always)]
+pub fn judge(
+    address: usize,
+    size: usize,
+    kind: u32,
+    caller: Caller,
+    return_address: &usize,
+    registers: &[usize],
+) -> Option<Range<usize>> {
+    let (store, may_over_read) = (kind & STORE != 0, kind & MAY_OVER_READ != 0);
+    let access = Access {
+        address,
+        size,
+        store,
+    };
+    let Some(bad) = access.first_bad(may_over_read) else {
+        let check = stack::Check {
+            access,
+            may_over_read,
+            is_range: kind & FROM_STUB == 0,
+            caller,
+            return_address,
+            registers,
+        };
+        report::bad_access(access, check.first_bad()?, &caller);
+        return None;
+    };
+    let verdict = report::bad_access(access, bad, &caller);
+    // An update is reported as a read, but a store follows.
+    let bytes = (!may_over_read && (store || kind & FROM_STUB != 0))
+        .then(|| bad..address.saturating_add(size))?;
+    report::expect_damage(bytes.clone());
+    verdict.deserves_repair().then_some(bytes)
+}
