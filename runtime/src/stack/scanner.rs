@@ -27,30 +27,56 @@ const IMAGE_BYTES: usize = 64 << 20;
 /// How far from an access its loop may go on.
 const LOOP_BYTES: usize = 128;
 
-/// The code that has shown itself to be a scanner. Only the latest are kept.
-static SITES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; _];
-static SITE_COUNT: AtomicUsize = AtomicUsize::new(0);
+static SCANNERS: Sites = Sites::new();
+/// A search takes long, and an error that does not stop the program may come again.
+static OTHERS: Sites = Sites::new();
+
+/// The latest addresses of code that were added.
+struct Sites {
+    added: AtomicUsize,
+    sites: [AtomicUsize; 64],
+}
+
+impl Sites {
+    const fn new() -> Self {
+        Self {
+            added: AtomicUsize::new(0),
+            sites: [const { AtomicUsize::new(0) }; _],
+        }
+    }
+
+    fn add(&self, site: usize) {
+        self.sites[self.added.fetch_add(1, Relaxed) % self.sites.len()].store(site, Relaxed);
+    }
+
+    fn has_near(&self, site: usize, reach: usize) -> bool {
+        let mut sites = self.sites.iter().take(self.added.load(Relaxed));
+        sites.any(|known| known.load(Relaxed).abs_diff(site) <= reach)
+    }
+}
 
 pub fn forget() {
-    SITE_COUNT.store(0, Relaxed);
+    OTHERS.added.store(0, Relaxed);
+    SCANNERS.added.store(0, Relaxed);
 }
 
-fn is_known(site: usize, reach: usize) -> bool {
-    let mut sites = SITES.iter().take(SITE_COUNT.load(Relaxed));
-    sites.any(|known| known.load(Relaxed).abs_diff(site) <= reach)
-}
-
-fn remember_if(site: usize, is_scanner: bool) -> bool {
-    if is_scanner {
-        SITES[SITE_COUNT.fetch_add(1, Relaxed) % SITES.len()].store(site, Relaxed);
+/// Whether the code within `reach` of `site` is a scanner. It searches only the first time.
+fn judge(site: usize, reach: usize, search: impl FnOnce() -> bool) -> bool {
+    if SCANNERS.has_near(site, reach) {
+        return true;
     }
-    is_scanner
+    !OTHERS.has_near(site, 0) && {
+        let is_scanner = search();
+        (if is_scanner { &SCANNERS } else { &OTHERS }).add(site);
+        is_scanner
+    }
 }
 
 /// Whether a range that overruns something in `frame` is a copy of part of the stack.
 #[cold]
 pub fn copies(range: &Range<usize>, frame: &Frame, innermost: Caller) -> bool {
-    let (starts_outside, ends_outside) = (range.start <= frame.floor(), range.end >= frame.cfa);
+    let starts_outside = range.start <= frame.floor() && frame.variable_at(range.start).is_none();
+    let ends_outside = range.end >= frame.cfa;
     let program = Program::new(innermost, frame, &[]);
     if range.end > program.stack_end.saturating_add(PAGE) {
         return false;
@@ -61,11 +87,9 @@ pub fn copies(range: &Range<usize>, frame: &Frame, innermost: Caller) -> bool {
     let site = program.innermost.0.pc;
     // Pointers in frames do not count: an overflow may well have computed its own end.
     (range.start < frame.at.sp || ends_outside)
-        && (is_known(site, 0)
-            || remember_if(
-                site,
-                program.stores(&|bound| bound.abs_diff(range.end) <= SLACK),
-            ))
+        && judge(site, 0, || {
+            program.stores(&|bound| bound.abs_diff(range.end) <= SLACK)
+        })
 }
 
 /// Whether an access to one of `frame`'s redzones is a step of a loop over part of the stack.
@@ -78,19 +102,18 @@ pub fn walks(check: &Check, frame: &Frame) -> bool {
     } = check.access;
     let site = check.caller.pc;
     // Nothing restores a stack that was never saved.
-    if store && SITE_COUNT.load(Relaxed) == 0 {
+    if store && SCANNERS.added.load(Relaxed) == 0 {
         return false;
     }
     // An unrolled loop has several accesses.
-    is_known(site, LOOP_BYTES) || {
+    judge(site, LOOP_BYTES, || {
         let program = Program::new(check.caller, frame, check.registers);
         let enters = frame.redzones().all(|redzone| address <= redzone.start);
-        let is_scanner = match size >= WORD && !store {
+        match size >= WORD && !store {
             true => program.scans_words(address, enters),
             false => program.copies_by_loop(address, enters),
-        };
-        remember_if(site, is_scanner)
-    }
+        }
+    })
 }
 
 /// What the program has at hand, as it touches the frame `owner`.
