@@ -7,9 +7,7 @@ use crate::elf::LinkChanges;
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Folder, Staged};
 use crate::libraries::{self, Bundle, Fate, Image, Library, tokens};
-use crate::{Checks, Options, Setting, Summary, runtime_name};
-
-const RUNTIME: &[u8] = include_bytes!(env!("RUNTIME_PATH"));
+use crate::{Options, Setting, Summary};
 
 pub struct Outcome {
     summary: Summary,
@@ -60,13 +58,13 @@ pub fn guard_file(input: &Path, output: &Path, options: &Options) -> Result<Outc
     };
     outcome.ensure_exclusions_met(options)?;
 
-    let runtime = output.with_file_name(runtime_name());
     let mut staged = Vec::new();
-    if options.checks != Some(Checks::None)
-        && !std::fs::read(&runtime).is_ok_and(|it| it == RUNTIME)
-    {
-        files::ensure_replaceable(&runtime, &inputs[..1])?;
-        staged.push(Staged::new(&runtime, RUNTIME, 0o755)?);
+    if let Some(runtime) = &guarded.runtime {
+        let path = output.with_file_name(&runtime.name);
+        if !std::fs::read(&path).is_ok_and(|it| it == *runtime.bytes) {
+            files::ensure_replaceable(&path, &inputs[..1])?;
+            staged.push(Staged::new(&path, &runtime.bytes, 0o755)?);
+        }
     }
     staged.push(Staged::new(output, &guarded.bytes, root.input.mode)?);
     folder.map_or(Ok(()), Folder::commit)?;

@@ -40,12 +40,6 @@ use summary::{AccessCounts, Unguarded};
 
 const RUNTIME_PREFIX: &str = "libweavec-rt-";
 
-/// The name under which the runtime is written beside guarded files.
-fn runtime_name() -> String {
-    let (version, digest) = (env!("CARGO_PKG_VERSION"), env!("RUNTIME_DIGEST"));
-    format!("{RUNTIME_PREFIX}{version}-{digest}.so")
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Checks {
     /// Look for the poison byte inline, and ask the shadow only where it is found
@@ -74,6 +68,10 @@ pub struct Options {
     /// Where its symbols and DWARF are [default: in the file, or found by build id or debug link]
     #[arg(long, value_name = "FILE")]
     pub debug_file: Option<PathBuf>,
+
+    /// The runtime to write beside it [default: the one built in for its architecture]
+    #[arg(long, value_name = "FILE")]
+    pub runtime: Option<PathBuf>,
 }
 
 /// A file's place among the others.
@@ -89,6 +87,7 @@ struct Setting {
 struct Guarded {
     bytes: Vec<u8>,
     summary: Summary,
+    runtime: Option<elf::Runtime>,
 }
 
 /// Guards the contents of one file.
@@ -101,9 +100,13 @@ fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarde
         Checks::Filter
     };
     let checks = options.checks.unwrap_or(usual);
-    if checks != Checks::None {
+    elf::ensure_supported(&file)?;
+    let runtime = (checks != Checks::None)
+        .then(|| elf::Runtime::for_file(&file, options.runtime.as_deref()))
+        .transpose()?;
+    if let Some(runtime) = &runtime {
         let up = if setting.is_dependency { "../" } else { "" };
-        let runtime = format!("$ORIGIN/{up}{}", runtime_name());
+        let runtime = format!("$ORIGIN/{up}{}", runtime.name);
         setting.links.first_needed.insert(0, runtime.into());
     }
     let debug = match &options.debug_file {
@@ -121,6 +124,7 @@ fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarde
     let (additions, summary) = rewrite::<X86_64>(&program, &lifted, checks, &excluded)?;
     Ok(Guarded {
         bytes: elf::relink(&file, &program, &additions, &setting.links)?,
+        runtime,
         summary: Summary {
             chose_shadow,
             exclusions_met,

@@ -1,5 +1,6 @@
 //! What the end-to-end suites and the benchmarks share.
 
+pub mod arm64;
 pub mod packages;
 pub mod parallel;
 pub mod process;

@@ -9,6 +9,7 @@ mod links;
 mod read;
 mod refuse;
 mod relink;
+mod runtime;
 mod sections;
 
 use object::{LittleEndian, elf};
@@ -21,6 +22,7 @@ pub use links::{LinkChanges, Links, SearchPath, is_for_another_machine};
 pub use read::{function_symbols, poisons_memory, read};
 pub use refuse::by_contents as ensure_supported;
 pub use relink::relink;
+pub use runtime::Runtime;
 
 const LE: LittleEndian = LittleEndian;
 

@@ -8,14 +8,13 @@ use object::read::elf::{FileHeader, ProgramHeader, RelrIterator, SectionHeader, 
 use weavec_arch::Address;
 
 use super::file::{has_flag, memory_range, section_range};
-use super::{DebugFiles, File, Header, LE, LinkChanges, data, dynamic, headers, refuse};
+use super::{DebugFiles, File, Header, LE, LinkChanges, data, dynamic, headers};
 use crate::error::{Error, Result};
 use crate::globals::Globals;
 use crate::program::{Addresses, CodePointer, LARGEST_IMAGE, LibraryHooks, Program, Ranges, size};
 use crate::unwind::Frames;
 
 pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Result<Program<'a>> {
-    refuse::by_contents(file)?;
     let is_sound = |load: &&super::ProgramHeader| {
         load.p_filesz(LE) <= load.p_memsz(LE)
             && load

@@ -1,0 +1,110 @@
+//! The tools that build and run arm64 programs on x86-64.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::process::Run;
+use crate::{packages, workspace};
+
+/// The prefix of the GNU cross tools, and Clang's name for the target.
+pub const GNU_TARGET: &str = "aarch64-linux-gnu";
+pub const RUST_TARGET: &str = "aarch64-unknown-linux-gnu";
+/// Holds the cross compiler's C and C++ libraries.
+pub const SYSROOT: &str = "/usr/aarch64-linux-gnu";
+
+const PACKAGES: &[&str] = &["g++-aarch64-linux-gnu", "qemu-user"];
+const LIMIT: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Clone, Debug)]
+pub struct Arm64 {
+    /// A compiler that has Rust's arm64 library.
+    pub rustc: PathBuf,
+    pub runtime: PathBuf,
+}
+
+impl Arm64 {
+    /// Installs what is missing, and brings the arm64 runtime up to date.
+    pub fn prepare() -> Result<Self> {
+        packages::install(PACKAGES)?;
+        let rustc = cross_rustc()?;
+        let build_dir = workspace::target_dir().join("arm64");
+        Command::new(env!("CARGO"))
+            .args(["rustc", "--package=weavec-runtime", "--features=shared"])
+            .args([
+                "--crate-type=cdylib",
+                "--profile=runtime",
+                "--target",
+                RUST_TARGET,
+            ])
+            .arg("--target-dir")
+            .arg(&build_dir)
+            .args(["--", "--deny=warnings"])
+            .env("RUSTC", &rustc)
+            .env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc")
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", tool("gcc"))
+            .current_dir(workspace::root())
+            .succeed_within(LIMIT)?;
+        let runtime = build_dir
+            .join(RUST_TARGET)
+            .join("runtime/libweavec_runtime.so");
+        Ok(Self { rustc, runtime })
+    }
+}
+
+/// The name of a GNU cross tool, such as `gcc` or `strip`.
+pub fn tool(name: &str) -> String {
+    format!("{GNU_TARGET}-{name}")
+}
+
+/// The emulator, to which its own options, a program and its arguments are yet to be added.
+pub fn emulator() -> Command {
+    let mut command = Command::new("qemu-aarch64");
+    command.args(["-L", SYSROOT]);
+    command
+}
+
+/// The usual `rustc` if it has the library. Otherwise one of the oldest version that is supported
+/// goes in the build folder, from conda-forge; without `micromamba`, rustup adds the library.
+fn cross_rustc() -> Result<PathBuf> {
+    let usual = PathBuf::from("rustc");
+    let prefix = workspace::target_dir().join("rust-arm64");
+    let private = prefix.join("bin/rustc");
+    fs::create_dir_all(workspace::target_dir())?;
+    let lock = fs::File::create(prefix.with_extension("lock"))?;
+    lock.lock()?;
+    if let Some(rustc) = [&usual, &private].into_iter().find(|it| has_library(it)) {
+        return Ok(rustc.clone());
+    }
+    eprintln!("installing Rust's library for {RUST_TARGET}");
+    if Command::new("micromamba")
+        .arg("--version")
+        .succeed()
+        .is_err()
+    {
+        Command::new("rustup")
+            .args(["target", "add", RUST_TARGET])
+            .succeed_within(LIMIT)
+            .context("the arm64 tests need rustup or micromamba")?;
+        return Ok(usual);
+    }
+    let version = env!("CARGO_PKG_RUST_VERSION");
+    Command::new("micromamba")
+        .args(["create", "--yes", "--channel=conda-forge", "--prefix"])
+        .arg(&prefix)
+        .args([
+            format!("rust={version}"),
+            format!("rust-std-{RUST_TARGET}={version}"),
+        ])
+        .succeed_within(LIMIT)?;
+    Ok(private)
+}
+
+fn has_library(rustc: &Path) -> bool {
+    let mut ask = Command::new(rustc);
+    ask.args(["--print=target-libdir", "--target", RUST_TARGET]);
+    (ask.succeed()).is_ok_and(|outcome| Path::new(outcome.stdout_text().trim()).is_dir())
+}
