@@ -14,8 +14,8 @@ pub use address::Address;
 pub use instruction::{Access, AccessForm, Condition, Flow, Instruction, Operand, Operation, Role};
 pub use register::{Register, RegisterSet};
 pub use request::{
-    Check, Dispatch, DispatchGuard, FrameStep, Routine, Shape, StackAllocation, TableFormat,
-    VaListField, translation,
+    Check, Dispatch, DispatchGuard, Filter, FrameStep, Routine, Shape, StackAllocation,
+    TableFormat, VaListField, translation,
 };
 
 use buffer::{Assembled, Buffer, Label, OutOfRange, Target};

@@ -30,8 +30,19 @@ pub struct Check {
     pub shape: Shape,
     /// Set for a load that counts only if it is selected.
     pub only_if: Option<Condition>,
-    /// Whether to look for the poison byte before asking the runtime.
-    pub filtered: bool,
+    pub filter: Filter,
+}
+
+/// Where a check looks for the poison byte before it asks the runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filter {
+    /// Nowhere: it always asks.
+    None,
+    Memory,
+    /// In the register that the byte was just loaded into, which saves a load.
+    Byte(Register),
+    /// In the top bit of the pointer that was just loaded, which only poison sets.
+    Pointer(Register),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,6 +11,7 @@ pub const EQUAL: Condition = Condition(0x4);
 pub const NOT_EQUAL: Condition = Condition(0x5);
 pub const BELOW_OR_EQUAL: Condition = Condition(0x6);
 pub const ABOVE: Condition = Condition(0x7);
+pub const SIGN: Condition = Condition(0x8);
 
 /// The kind of an unconditional jump; the kinds below it are conditions.
 pub const ALWAYS: u8 = 0x10;

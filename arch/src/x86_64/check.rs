@@ -3,11 +3,11 @@
 use weavec_loader::abi::{MIN_REDZONE, POISON};
 use weavec_loader::address_map::RunKind;
 
-use super::branches::EQUAL;
+use super::branches::{EQUAL, SIGN};
 use super::emitter::{Emitter, emit};
 use super::registers::*;
 use crate::buffer::{FrameMark, Label, Stub, Target};
-use crate::{Address, Check, Condition, Operand, Register, RegisterSet, Shape};
+use crate::{Address, Check, Condition, Filter, Operand, Register, RegisterSet, Shape};
 
 /// The cold side of a check that counts only if its load is selected. The flags are in `ax`.
 pub struct Selection {
@@ -96,22 +96,32 @@ fn probe(out: &mut Emitter, check: &Check, operand: Operand, overflow: bool) -> 
         .map_or(stub, |selection| Target::Label(selection.start));
 
     out.buffer.start_run(check.origin, RunKind::Probe);
-    if check.filtered {
-        // No redzone fits between two probes.
-        for offset in (0..i32::from(check.shape.size))
-            .rev()
-            .step_by(MIN_REDZONE as usize)
-        {
-            emit!(
-                out,
-                Cmp_rm8_imm8,
-                memory(operand, offset),
-                u32::from(POISON)
-            );
+    match check.filter {
+        Filter::None => out.jump(cold),
+        Filter::Memory => {
+            // No redzone fits between two probes.
+            for offset in (0..i32::from(check.shape.size))
+                .rev()
+                .step_by(MIN_REDZONE as usize)
+            {
+                emit!(
+                    out,
+                    Cmp_rm8_imm8,
+                    memory(operand, offset),
+                    u32::from(POISON)
+                );
+                out.jump_if(EQUAL, cold);
+            }
+        }
+        Filter::Byte(register) => {
+            emit!(out, Cmp_rm8_imm8, low_byte(register), u32::from(POISON));
             out.jump_if(EQUAL, cold);
         }
-    } else {
-        out.jump(cold);
+        Filter::Pointer(register) => {
+            const _: () = assert!(POISON.cast_signed() < 0);
+            emit!(out, Test_rm64_r64, iced(register), iced(register));
+            out.jump_if(SIGN, cold);
+        }
     }
     out.buffer.bind(resume);
     selection

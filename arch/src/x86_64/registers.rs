@@ -53,6 +53,12 @@ pub fn iced(register: Register) -> Iced {
     ][usize::from(register.0)]
 }
 
+pub fn low_byte(register: Register) -> Iced {
+    // The four high bytes come between the first four registers and the rest.
+    let number = iced(register).number() as u32;
+    Iced::AL + if number < 4 { number } else { number + 4 }
+}
+
 /// `operand`, `further` bytes on. [`Operand::moved`] leaves the room for that.
 pub fn memory(operand: Operand, further: i32) -> MemoryOperand {
     let displacement = i64::from(operand.displacement + further);

@@ -2,7 +2,7 @@
 //! could have freed their memory.
 
 use weavec_arch::{Access, Instruction, Operand, Operation, Role};
-use weavec_loader::abi::WORD;
+use weavec_loader::abi::{MIN_REDZONE, WORD};
 
 const MOST_REMEMBERED: usize = 24;
 
@@ -62,6 +62,9 @@ impl Checked {
 
     pub fn cover(&self, access: &Access) -> Cover {
         let last = last_byte(access);
+        if self.encloses(last, access.size) {
+            return Cover::Whole;
+        }
         let mut cover = Cover::None;
         for fact in self
             .0
@@ -77,6 +80,43 @@ impl Checked {
                 .map_or(cover, Cover::IfStricter);
         }
         cover
+    }
+
+    /// Whether checked bytes lie on both sides of `last`, too close for a redzone to fit between.
+    fn encloses(&self, last: Operand, size: u16) -> bool {
+        let beside = self.0.iter().filter(|fact| {
+            Operand {
+                displacement: last.displacement,
+                ..fact.last
+            } == last
+        });
+        let distances = beside.map(|fact| {
+            (
+                i64::from(fact.last.displacement) - i64::from(last.displacement),
+                fact,
+            )
+        });
+        // Of a word that may be partly addressable, only the first byte is certain.
+        let doubtful = |fact: &Fact| {
+            if fact.strict {
+                0
+            } else {
+                i64::from(fact.size) - 1
+            }
+        };
+        let below = distances
+            .clone()
+            .map(|(distance, _)| distance)
+            .filter(|&distance| distance < 0)
+            .max();
+        let above = distances
+            .filter(|(distance, fact)| distance - doubtful(fact) >= 0)
+            .map(|(distance, _)| distance)
+            .min();
+        u32::from(size) <= MIN_REDZONE
+            && below
+                .zip(above)
+                .is_some_and(|(below, above)| above - below <= MIN_REDZONE.into())
     }
 
     pub fn add(&mut self, access: &Access, strict: bool, check: Option<usize>) {

@@ -7,7 +7,7 @@ mod speculation;
 use std::ops::Range;
 
 use weavec_arch::{
-    Access, AccessForm, Architecture, Check, Operand, Operation, RegisterSet, Role, Shape,
+    Access, AccessForm, Architecture, Check, Filter, Operand, Operation, RegisterSet, Role, Shape,
 };
 use weavec_loader::abi::{Verb, WORD};
 
@@ -33,7 +33,7 @@ pub struct Plan {
 struct Planner<'a> {
     analysis: &'a Analysis<'a>,
     frame: &'a Frame,
-    filtered: bool,
+    filter: Filter,
     plan: Plan,
 }
 
@@ -51,7 +51,11 @@ pub fn plan<A: Architecture>(
     let mut planner = Planner {
         analysis,
         frame,
-        filtered: checks == Checks::Filter,
+        filter: if checks == Checks::Filter {
+            Filter::Memory
+        } else {
+            Filter::None
+        },
         plan: Plan::default(),
     };
     let origins = Origins::solve::<A>(program, function, graph);
@@ -156,7 +160,7 @@ impl Planner<'_> {
                 verb,
             },
             only_if: None,
-            filtered: self.filtered,
+            filter: self.filter,
         };
         let speculation = speculation::of(self.analysis, index, block.end);
         match (checked.cover(access), speculation) {
@@ -175,12 +179,64 @@ impl Planner<'_> {
             (_, Speculation::None) => {
                 let strict = access.store || access.size < WORD;
                 checked.add(access, strict, Some(self.plan.checks.len()));
-                let hoisted = self.hoist(index, block.start, operand);
-                let before;
-                (before, check.shape.operand) = hoisted.unwrap_or((index, operand));
+                let mut before = index;
+                if let Some(filter) = self.filter_by_result(index, access, block.end) {
+                    (before, check.filter) = (index + 1, filter);
+                } else if let Some(hoisted) = self.hoist(index, block.start, operand) {
+                    (before, check.shape.operand) = hoisted;
+                }
                 self.plan.checks.push((before, check));
                 self.plan.counts.checked += 1;
             }
+        }
+    }
+
+    /// For a load whose result shows the poison, and can be tested right after it.
+    fn filter_by_result(&self, index: usize, access: &Access, block_end: usize) -> Option<Filter> {
+        const FURTHEST: usize = 12;
+        let instructions = &self.analysis.function.instructions;
+        let Operation::Load { to } = instructions[index].operation else {
+            return None;
+        };
+        let is_edited = |index| {
+            self.frame
+                .edits
+                .get(&index)
+                .is_some_and(|edit| !edit.before.is_empty() || !edit.after.is_empty())
+        };
+        if self.filter != Filter::Memory
+            || index + 1 == block_end
+            || instructions[index]
+                .changes
+                .intersects(access.operand.registers())
+            || self
+                .analysis
+                .live
+                .before(index + 1)
+                .intersects(RegisterSet::FLAGS)
+            || is_edited(index)
+            || is_edited(index + 1)
+        {
+            return None;
+        }
+        // A wrong guess costs only time.
+        let is_pointer = || {
+            let following = instructions[index + 1..].iter().take(FURTHEST);
+            let mut following =
+                following.take_while(|step| step.flow.continues() && !step.flow.is_call());
+            let is_base = |operand: Operand| {
+                operand.base == Some(to) && (operand.index.is_none() || operand.scale > 1)
+            };
+            let user = following.find(|step| {
+                step.changes.contains(to) || step.access.is_some_and(|used| is_base(used.operand))
+            });
+            user.and_then(|user| user.access)
+                .is_some_and(|used| is_base(used.operand))
+        };
+        match access.size {
+            1 => Some(Filter::Byte(to)),
+            8 if is_pointer() => Some(Filter::Pointer(to)),
+            _ => None,
         }
     }
 
