@@ -151,6 +151,8 @@ pub struct StackAllocation {
     pub subtraction: usize,
     pub pointer: Register,
     pub size: Register,
+    /// The size is next negated, to reach the data from where the stack pointer was.
+    pub is_negated: bool,
     /// Before this instruction the register holds the size asked for, plus the amount.
     pub request: Option<(usize, Register, i32)>,
 }

@@ -35,10 +35,15 @@ pub fn allocation(trace: &[Instruction], raw: &[Iced], write: usize) -> Option<S
     let extra = ROUNDING + if realigns { REALIGNMENT } else { 0 };
     let request =
         unrounded(&trace[..subtraction], raw, size).map(|(at, register)| (at, register, extra));
+    let next_use = (subtraction + 1..trace.len())
+        .find(|&at| (trace[at].reads | trace[at].changes).contains(size));
+    let is_negated =
+        next_use.is_some_and(|at| raw[at].code() == Code::Neg_rm64 && trace[at].access.is_none());
     Some(StackAllocation {
         subtraction,
         pointer,
         size,
+        is_negated,
         request,
     })
 }

@@ -63,6 +63,7 @@ pub fn emit_function<'a, A: Architecture>(
             part,
             loads: &loads,
             out,
+            stack_pointer: A::CONVENTION.stack_pointer,
             labels,
             tables: Vec::new(),
             table_numbers: HashMap::new(),
@@ -141,6 +142,7 @@ struct Writer<'a, S> {
     /// From the load of each dispatch to its jump.
     loads: &'a HashMap<usize, usize>,
     out: S,
+    stack_pointer: Register,
     labels: Vec<Label>,
     tables: Vec<TableCopy>,
     table_numbers: HashMap<(usize, Option<Register>, Option<Register>), u32>,
@@ -190,8 +192,11 @@ impl<S: Assembler> Writer<'_, S> {
             }
 
             if let (Some(edit), Some(next)) = (edit, function.next(index)) {
-                let grown = self.out.buffer().frame().grown;
-                self.out.buffer().mark_frame(instruction.end(), grown);
+                // A frame pointer that is still to be corrected cannot yet describe the frame.
+                if instruction.changes.contains(self.stack_pointer) {
+                    let grown = self.out.buffer().frame().grown;
+                    self.out.buffer().mark_frame(instruction.end(), grown);
+                }
                 self.write_frame_steps(
                     index,
                     Some(&edit.after),

@@ -75,9 +75,20 @@ impl Layout {
                 .map(|debug| locals::<A>(function, depths, debug))
                 .unwrap_or_default(),
         };
+        // Allocations lie under the whole frame, and are all that the stack pointer then names.
+        let names_allocation = |reference: &Reference| {
+            has_allocations
+                && reference.base == A::CONVENTION.stack_pointer
+                && reference.offset >= depths.body
+                && depths.at[reference.index] <= Some(depths.body)
+        };
         let mut is_local = Vec::with_capacity(references.len());
         for reference in references {
-            is_local.push(reference.is_address() && chooser.belongs_to_locals::<A>(reference)?);
+            is_local.push(
+                reference.is_address()
+                    && !names_allocation(reference)
+                    && chooser.belongs_to_locals::<A>(reference)?,
+            );
         }
         chooser.formed = references
             .iter()
@@ -88,18 +99,12 @@ impl Layout {
         if chooser.formed.is_empty() && !has_allocations {
             return Ok(None);
         }
-        if has_allocations {
-            // These name the allocations, which lie under the whole frame.
-            if !chooser.ends_at_stack_pointer::<A>() {
-                return Err(Obstacle::AmbiguousAddress);
-            }
-            chooser
-                .formed
-                .retain(|reference| reference.base != A::CONVENTION.stack_pointer);
+        if has_allocations && !chooser.ends_at_stack_pointer::<A>() {
+            return Err(Obstacle::AmbiguousAddress);
         }
 
         let gap = i64::from(MIN_REDZONE) * if chooser.locals.is_empty() { 1 } else { 2 };
-        let separated = debug.and_then(|debug| chooser.separate(debug.unoptimised?));
+        let separated = debug.and_then(|debug| chooser.separate::<A>(debug.unoptimised?));
         let is_separated = separated.is_some();
         let (mut offsets, block) = match separated {
             Some(offsets) => (offsets, chooser.bottom..chooser.top),
@@ -119,14 +124,7 @@ impl Layout {
             .iter()
             .zip(is_local)
             .map(|(reference, is_local)| match reference.offset {
-                offset
-                    if has_allocations
-                        && reference.base == A::CONVENTION.stack_pointer
-                        && offset >= depths.body
-                        && depths.at[reference.index] <= Some(depths.body) =>
-                {
-                    depths.body
-                }
+                _ if names_allocation(reference) => depths.body,
                 offset if is_local => offset.min(block.end - 1).max(block.start),
                 offset if reference.is_address() && offset >= depths.body => {
                     offset.max(chooser.top)
@@ -333,7 +331,8 @@ impl Chooser<'_> {
                 && (!is_dynamic || reference.base == A::CONVENTION.stack_pointer)
         });
         let is_read = |reference: &Reference| match reference.usage {
-            Use::Direct { store, .. } | Use::Indexed { store } => !store,
+            Use::Direct { store, size } => !store && !self.is_reloaded(reference, size),
+            Use::Indexed { store } => !store,
             Use::Formed { to, .. } => {
                 references::is_read_or_passed::<A>(&instructions[reference.index + 1..], to)
             }
@@ -354,6 +353,26 @@ impl Chooser<'_> {
             .iter()
             .all(|reference| reference.offset >= lowest_read & !7 || !may_be_argument(reference))
             || is_dynamic && lowest_read < self.depths.body + 16
+    }
+
+    /// Whether a load only takes back what was just stored, as may happen to an argument too.
+    fn is_reloaded(&self, load: &Reference, size: i64) -> bool {
+        let earlier = self.function.instructions[..load.index].iter().rev();
+        let start = load.index - earlier.take_while(|step| step.flow == Flow::Next).count();
+        let before = &self.references[..self
+            .references
+            .partition_point(|other| other.index < load.index)];
+        before
+            .iter()
+            .rev()
+            .take_while(|other| other.index >= start)
+            .any(|other| match other.usage {
+                Use::Direct {
+                    store: true,
+                    size: stored,
+                } => other.offset < load.offset + size && load.offset < other.offset + stored,
+                _ => false,
+            })
     }
 
     /// The variables that an address may lead to.
@@ -431,82 +450,128 @@ impl Chooser<'_> {
     }
 
     /// Cuts around each variable whose address is taken, or `None` if some address is in doubt.
-    fn separate(&self, compiler: Compiler) -> Option<Vec<i64>> {
-        let overlaps = self
-            .locals
-            .windows(2)
-            .any(|pair| pair[0].variable.place.end > pair[1].variable.place.start);
+    fn separate<A: Architecture>(&self, compiler: Compiler) -> Option<Vec<i64>> {
         // An attribute can optimise one function of an unoptimised file.
         let uses_frame_pointer = self
             .references
             .iter()
             .any(|reference| reference.usage == Use::FramePointer);
-        if !uses_frame_pointer
-            || compiler == Compiler::Clang && (overlaps || self.may_fold_offsets())
-        {
+        let is_clang = compiler == Compiler::Clang;
+        if !uses_frame_pointer || is_clang && self.may_fold_offsets() {
             return None;
         }
-        let mut cuts = Vec::new();
+        let (mut cuts, mut joins) = (Vec::new(), Vec::new());
         for reference in &self.formed {
-            let instruction = &self.function.instructions[reference.index];
+            let offset = reference.offset;
             let holders = self
                 .locals
                 .iter()
-                .filter(|local| local.variable.place.contains(&reference.offset));
+                .filter(|local| local.variable.place.contains(&offset));
             let holder =
                 holders.max_by_key(|local| local.variable.place.end - local.variable.place.start);
-            match (reference.usage, holder) {
+            let is_indexed = match (
+                reference.usage,
+                self.function.instructions[reference.index].operation,
+            ) {
+                (Use::Indexed { .. }, _) => true,
                 (
                     Use::Formed {
                         in_operand: true, ..
                     },
-                    _,
-                ) if reference.offset >= self.top
-                    || is_indexed(instruction) && holder.is_none() =>
-                {
+                    Operation::Compute { value, .. },
+                ) => value.index.is_some(),
+                // GCC sometimes adds an index to the frame's base, and only then the variable's offset.
+                _ => return None,
+            };
+            match holder {
+                _ if !(self.bottom..self.top).contains(&offset) => return None,
+                Some(local) if is_indexed && !local.is_aggregate => return None,
+                Some(local) if is_clang && !is_indexed && offset != local.variable.place.start => {
                     return None;
                 }
-                // A temporary, which stays with whatever else lies between the same two cuts.
-                (
-                    Use::Formed {
-                        in_operand: true, ..
-                    },
-                    None,
-                ) if self.is_final(reference) => {}
-                (
-                    Use::Formed {
-                        in_operand: true, ..
-                    },
-                    Some(local),
-                ) if self.is_final(reference) => {
-                    cuts.extend([local.variable.place.start, local.variable.place.end]);
+                Some(local) => {
+                    cuts.extend([local.variable.place.start, self.certain_end(local)]);
+                    joins.extend(
+                        (is_clang && !is_indexed)
+                            .then(|| self.joins::<A>(reference, local))
+                            .into_iter()
+                            .flatten()
+                            .flatten(),
+                    );
                 }
-                (Use::Indexed { .. }, Some(local)) if local.is_aggregate => {
-                    cuts.extend([local.variable.place.start, local.variable.place.end]);
+                None if is_indexed => return None,
+                // A temporary stays with whatever else lies between the same two cuts.
+                None => {
+                    cuts.push(self.top);
+                    joins.extend(is_clang.then_some(offset));
                 }
-                _ => return None,
             }
         }
-        if self.formed.iter().any(|reference| {
-            !cuts.contains(&reference.offset)
-                || self.next_start(reference.offset) != reference.offset
-        }) {
-            cuts.push(self.top);
-        }
         // Variables of different scopes may share a place.
-        cuts.retain(|&cut| {
-            !self
-                .locals
+        let is_inside = |cut| {
+            self.locals
                 .iter()
                 .any(|local| local.variable.place.start < cut && cut < local.variable.place.end)
-        });
+        };
+        cuts.retain(|&cut| !joins.contains(&cut) && !is_inside(cut));
         Some(cuts)
     }
 
-    /// Whether the address is final. GCC sometimes forms a base for the whole frame, adds an
-    /// index, and only then subtracts the variable's offset.
-    fn is_final(&self, reference: &Reference) -> bool {
-        reference.offset < self.depths.saves && reference.offset >= self.bottom
+    /// An unnamed object may share the place of a variable of an inner scope, and be larger.
+    fn certain_end(&self, local: &Local) -> i64 {
+        let entry = self.function.instructions[self.depths.entry].address;
+        let following = local.variable.place.end..self.next_start(local.variable.place.end);
+        let is_outermost = local
+            .variable
+            .scope
+            .iter()
+            .any(|scope| scope.contains(&entry));
+        if is_outermost || self.is_padding(&following) {
+            following.start
+        } else {
+            following.end
+        }
+    }
+
+    fn is_padding(&self, place: &Range<i64>) -> bool {
+        place.is_empty()
+            || place.end - place.start < MOST_PADDING && !self.is_accessed(place.clone())
+    }
+
+    /// The cuts that must go in case Clang did fold an offset into this address of `holder`: it
+    /// may be the end of the variable below, or the array above less one element.
+    fn joins<A: Architecture>(&self, reference: &Reference, holder: &Local) -> [Option<i64>; 2] {
+        let (instructions, place) = (&self.function.instructions, &holder.variable.place);
+        let below = self.exposed().find(|below| below.end == place.start);
+        let is_own_argument = |below: &Range<i64>| {
+            let Use::Formed { to, .. } = reference.usage else {
+                return false;
+            };
+            let is_near = |other: &&Reference| {
+                let between = &instructions
+                    [other.index.min(reference.index)..other.index.max(reference.index)];
+                between.iter().all(|step| step.flow == Flow::Next)
+            };
+            // The block that checks a canary is always folded.
+            self.top == self.depths.saves
+                && references::is_passed_as_is::<A>(&instructions[reference.index + 1..], to)
+                && !self
+                    .formed
+                    .iter()
+                    .filter(is_near)
+                    .any(|other| below.contains(&other.offset))
+        };
+        let is_under_array = !holder.is_aggregate
+            && self
+                .locals
+                .iter()
+                .any(|above| above.is_aggregate && above.variable.place.start == place.end);
+        [
+            below
+                .filter(|below| !is_own_argument(below))
+                .map(|_| place.start),
+            is_under_array.then_some(place.end),
+        ]
     }
 
     /// Clang's quick selector gives a block up to the one that folds `a + n` into one offset, at an
@@ -540,8 +605,8 @@ impl Chooser<'_> {
                 }
             }
             let following = place.end..self.next_start(place.end);
-            let is_exact = is_unoptimised
-                || following.end - following.start < MOST_PADDING && !self.is_accessed(following);
+            let is_exact = self.is_padding(&following)
+                || is_unoptimised && self.certain_end(local) == local.variable.place.end;
             is_exact.then(|| Variable {
                 place,
                 ..local.variable.clone()
@@ -549,8 +614,4 @@ impl Chooser<'_> {
         });
         bounded.collect()
     }
-}
-
-fn is_indexed(instruction: &Instruction) -> bool {
-    matches!(instruction.operation, Operation::Compute { value, .. } if value.index.is_some())
 }

@@ -141,7 +141,7 @@ impl Depths {
                 .for_each(|(at, ..)| *at += start);
             self.allocations.insert(index, allocation);
             Ok(Movement::Allocate)
-        } else if restores(instruction, &trace[..index - start]) {
+        } else if restores::<A>(instruction, &trace[..index - start]) {
             Ok(Movement::Restore)
         } else {
             Err(Obstacle::StackPointer)
@@ -200,7 +200,7 @@ impl Depths {
         Ok(())
     }
 
-    /// The shallowest depth at which the function uses its locals, calls with them, or allocates.
+    /// The shallowest depth at which the function uses its locals, pushes, calls or allocates.
     fn find_body<A: Architecture>(&self, function: &Function) -> i64 {
         let in_body = (0..self.at.len()).filter_map(|index| {
             let (offset, instruction) = (self.at[index]?, &function.instructions[index]);
@@ -209,7 +209,9 @@ impl Depths {
                 .and_then(|access| self.offset_of::<A>(function, index, &access.operand));
             let uses_local = local.is_some_and(|local| local < self.saves)
                 && instruction.operation != Operation::Touch;
-            let needs_frame = instruction.flow.is_call() && offset < self.saves;
+            let pushes_argument = matches!(instruction.operation, Operation::Push(_));
+            let needs_frame =
+                (instruction.flow.is_call() || pushes_argument) && offset < self.saves;
             (uses_local || needs_frame || self.movements[index] == Movement::Allocate)
                 .then_some(offset)
         });
@@ -294,7 +296,7 @@ fn described_offset<A: Architecture>(function: &Function, index: usize) -> Optio
 }
 
 /// Whether the stack pointer takes a value that was only loaded or copied on the way.
-fn restores(instruction: &Instruction, earlier: &[Instruction]) -> bool {
+fn restores<A: Architecture>(instruction: &Instruction, earlier: &[Instruction]) -> bool {
     match instruction.operation {
         Operation::Load { .. } => true,
         Operation::Compute {
@@ -308,7 +310,8 @@ fn restores(instruction: &Instruction, earlier: &[Instruction]) -> bool {
             ..
         } => {
             let source = earlier.iter().rposition(|step| step.changes.contains(from));
-            source.is_none_or(|source| restores(&earlier[source], &earlier[..source]))
+            from == A::CONVENTION.stack_pointer
+                || source.is_none_or(|source| restores::<A>(&earlier[source], &earlier[..source]))
         }
         _ => false,
     }

@@ -102,18 +102,10 @@ impl Editor<'_> {
 
     /// Fills the redzones, from a stack pointer that the original has at `offset`.
     fn fill(&self, offset: i64, poison: bool) -> FrameStep {
-        // After an allocation only the frame pointer is at a known place.
-        let (base, base_offset) = match self.allocations.zip(self.layout.allocations()) {
-            Some((
-                Operand {
-                    base: Some(base),
-                    displacement,
-                    ..
-                },
-                at,
-            )) => (base, at - i64::from(displacement)),
-            _ => (self.sp, offset - self.layout.growth()),
-        };
+        self.fill_from(self.sp, offset - self.layout.growth(), poison)
+    }
+
+    fn fill_from(&self, base: Register, base_offset: i64, poison: bool) -> FrameStep {
         let place = |zone: std::ops::Range<i64>| {
             (
                 Operand::at(base, (zone.start - base_offset) as i32),
@@ -190,7 +182,10 @@ impl Editor<'_> {
                 edit.before.extend(Self::add(sp, -early));
                 edit.after.extend(Self::add(sp, early - grown_after));
                 edit.after.push(self.fill(to, true));
-                let first = self.allocations.filter(|_| to == self.depths.body);
+                let first = self
+                    .allocations
+                    .filter(|_| to == self.depths.body)
+                    .map(|_| Operand::at(sp, 0));
                 edit.after.extend(first.map(|at| FrameStep::Store {
                     at,
                     register: sp,
@@ -215,7 +210,13 @@ impl Editor<'_> {
                 edit.before
                     .extend(self.allocations.and_then(|all| self.release(all, false, 0)));
                 if grown_after == 0 {
-                    edit.before.push(self.fill(from, false));
+                    // After an allocation only the frame pointer is at a known place.
+                    let (base, cfa) = self
+                        .analysis
+                        .function
+                        .cfa(index)
+                        .ok_or(Obstacle::StackPointer)?;
+                    edit.before.push(self.fill_from(base, -cfa, false));
                 } else {
                     edit.after.extend(Self::add(sp, -grown_after));
                 }
@@ -320,10 +321,11 @@ impl Editor<'_> {
             .moved(std::mem::offset_of!(Allocations, pending_size) as i64)
             .ok_or(Obstacle::StackPointer)?;
         // A size that the program reads again may be how it finds the data, or how much it uses.
-        let size_is_kept = analysis
-            .function
-            .next(subtraction)
-            .is_some_and(|next| analysis.read_here().before(next).contains(allocation.size));
+        let size_is_kept = !allocation.is_negated
+            && analysis
+                .function
+                .next(subtraction)
+                .is_some_and(|next| analysis.read_here().before(next).contains(allocation.size));
         let is_aligned = self.depths.body % 16 == 0;
         if self.depths.at[write] != Some(self.depths.body)
             || !is_aligned
@@ -363,10 +365,13 @@ impl Editor<'_> {
             less: 0,
         }]
         .into_iter();
-        self.edit(subtraction).before.extend(steps.chain(Self::add(
-            allocation.pointer,
-            -i64::from(ALLOCATION_OVERHEAD),
-        )));
+        let overhead = i64::from(ALLOCATION_OVERHEAD);
+        let room = if allocation.is_negated {
+            Self::add(allocation.size, overhead)
+        } else {
+            Self::add(allocation.pointer, -overhead)
+        };
+        self.edit(subtraction).before.extend(steps.chain(room));
         let edit = self.edit(write);
         edit.after.extend(Self::add(
             sp,

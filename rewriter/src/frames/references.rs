@@ -199,6 +199,7 @@ pub fn is_read_or_passed<A: Architecture>(following: &[Instruction], holder: Reg
     const LARGE_COPY: u64 = 128;
     let arguments = A::CONVENTION.argument_order;
     let mut holders = RegisterSet::from(holder);
+    let mut filled = RegisterSet::EMPTY;
     let mut has_large_length = false;
     for step in following.iter().take(FURTHEST) {
         let plain = step
@@ -206,12 +207,16 @@ pub fn is_read_or_passed<A: Architecture>(following: &[Instruction], holder: Reg
             .filter(|access| access.form == AccessForm::Plain);
         let reads = plain
             .is_some_and(|access| !access.store && access.operand.registers().intersects(holders));
-        let stores_it = plain.is_some_and(|access| access.store) && step.values.intersects(holders);
+
         let passed = &arguments[usize::from(has_large_length)..];
-        if reads || stores_it || step.flow.is_call() && holders.intersects(RegisterSet::of(passed))
-        {
+        if reads || step.flow.is_call() && (holders - filled).intersects(RegisterSet::of(passed)) {
             return true;
         }
+        // What was filled through a register may be an argument, and the register only left over.
+        if let Some(store) = plain.filter(|access| access.store && access.operand.index.is_none()) {
+            filled |= store.operand.registers() & holders;
+        }
+        filled = filled - step.changes;
         if step.changes.contains(arguments[2]) {
             has_large_length = step.immediate.is_some_and(|length| length.0 >= LARGE_COPY);
         }
