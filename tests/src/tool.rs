@@ -60,7 +60,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    fn parse(outcome: Outcome) -> Result<Self> {
+    pub fn parse(outcome: Outcome) -> Result<Self> {
         let text = outcome.stderr_text();
         let figure = |label| {
             text.lines()
