@@ -194,6 +194,8 @@ pub enum Operation {
     Canary {
         to: Register,
     },
+    /// Rounds the stack pointer down to a multiple of this power of two.
+    Realign(u8),
     Push(Option<Register>),
     Pop(Option<Register>),
 }

@@ -201,6 +201,9 @@ fn operation(raw: &Iced) -> Operation {
         (Code::Or_rm64_imm8 | Code::Or_rm32_imm8, None) if raw.immediate8() == 0 => {
             Operation::Touch
         }
+        (Code::And_rm64_imm8, Some(RSP)) if matches!(raw.immediate8to64(), -32 | -64 | -128) => {
+            Operation::Realign(raw.immediate8().wrapping_neg())
+        }
         (_, None) => Operation::Other,
         (Code::Mov_r64_rm64 | Code::Mov_RAX_moffs64, Some(to)) if is_canary(raw) => {
             Operation::Canary { to }

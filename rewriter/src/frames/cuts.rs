@@ -54,6 +54,7 @@ impl Layout {
         depths: &Depths,
         references: &[Reference],
         debug: Option<&DebugFunction>,
+        widest_alignment: u8,
     ) -> Result<Option<Self>, Obstacle> {
         let function = analysis.function;
         let has_allocations = !depths.allocations.is_empty();
@@ -104,6 +105,15 @@ impl Layout {
         }
 
         let gap = i64::from(MIN_REDZONE) * if chooser.locals.is_empty() { 1 } else { 2 };
+        // Code built for a wider stack boundary realigns on the way in, and then trusts every frame
+        // to keep that. One whose size is a multiple of the boundary may be doing so.
+        let kept = ([64, 32].into_iter())
+            .filter(|&boundary| boundary <= i64::from(widest_alignment))
+            .find(|boundary| is_leaf || depths.body % boundary == 0);
+        if has_allocations && kept.is_some() {
+            return Err(Obstacle::StackPointer);
+        }
+        let gap = gap.max(kept.unwrap_or(0));
         let separated = debug.and_then(|debug| chooser.separate::<A>(debug.unoptimised?));
         let is_separated = separated.is_some();
         let (mut offsets, block) = match separated {

@@ -113,7 +113,13 @@ pub fn protect<A: Architecture>(
         let debug = program
             .debug
             .function(analysis.function.instructions[depths.entry].address);
-        let layout = Layout::choose::<A>(analysis, &depths, &references, debug)?;
+        let layout = Layout::choose::<A>(
+            analysis,
+            &depths,
+            &references,
+            debug,
+            lifted.stack_alignment,
+        )?;
         let Some(layout) = layout else {
             return Ok(Frame::default());
         };

@@ -44,6 +44,8 @@ pub struct Lifted {
     pub pointer_targets: Addresses,
     /// For each part, whether a caller reads the flags that it returns with.
     pub returns_flags: Vec<bool>,
+    /// The widest boundary that any part realigns the stack to, or 0.
+    pub stack_alignment: u8,
     /// The bytes that belong to no part, by reason.
     pub left_out: Vec<(Unguarded, u64)>,
 }
@@ -97,6 +99,7 @@ pub fn lift<A: Architecture>(program: &Program) -> Lifted {
         references: gather(|survey| &survey.references),
         pointer_targets,
         returns_flags: Vec::new(),
+        stack_alignment: (parts.iter().map(|part| part.survey.stack_alignment).max()).unwrap_or(0),
         left_out: found.left_out,
         parts,
     };

@@ -33,6 +33,8 @@ pub struct Survey {
     /// Every byte decodes as a compiler's instruction, so its calls are real.
     pub is_clean: bool,
     pub has_indirect_jump: bool,
+    /// The widest boundary that it realigns the stack to, or 0.
+    pub stack_alignment: u8,
     /// Its original runs exactly as its copy would, since it checks and calls nothing.
     pub is_inert: bool,
     /// Why it cannot be copied.
@@ -64,6 +66,9 @@ pub fn survey<A: Architecture>(
             && instruction
                 .access
                 .is_none_or(|access| access.form == AccessForm::Fixed);
+        if let Operation::Realign(boundary) = instruction.operation {
+            survey.stack_alignment = survey.stack_alignment.max(boundary);
+        }
         jumps.extend(instruction.flow.jump_target());
         if let Flow::Call(callee) = instruction.flow {
             survey.add_call(callee, &instructions[index + 1..], range, decoder);

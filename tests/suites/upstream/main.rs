@@ -69,6 +69,9 @@ fn plain(program: impl AsRef<std::ffi::OsStr>, dir: &Path) -> Command {
 fn offline(dir: &Path) -> Command {
     let mut command = plain("unshare", dir);
     command.args(["--map-root-user", "--net", "sh", "-c"]);
-    command.args([r#"ip link set lo up && exec env --default-signal "$@""#, "sh"]);
+    command.args([
+        r#"ip link set lo up && exec env --default-signal "$@""#,
+        "sh",
+    ]);
     command
 }
