@@ -127,6 +127,7 @@ fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarde
         runtime,
         summary: Summary {
             chose_shadow,
+            private_allocators: elf::private_allocators(&file),
             exclusions_met,
             ..summary
         },

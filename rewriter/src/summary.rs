@@ -70,6 +70,8 @@ pub struct Summary {
     pub globals: GlobalCounts,
     /// Whether shadow checks were chosen without being asked for.
     pub chose_shadow: bool,
+    /// What to say of memory that the file may hand out itself.
+    pub private_allocators: Vec<&'static str>,
     /// For each exclusion, whether it named something in this file.
     pub exclusions_met: Vec<bool>,
 }
@@ -97,6 +99,9 @@ impl Summary {
         }
         if self.chose_shadow {
             line += &format!(" against the {SHADOW_CHOSEN}");
+        }
+        for note in &self.private_allocators {
+            line += &format!("; {note}");
         }
         line
     }
@@ -137,6 +142,9 @@ impl fmt::Display for Summary {
         }
         if self.accesses.is_some() {
             write!(out, "{}", self.globals)?;
+        }
+        for note in &self.private_allocators {
+            writeln!(out, "  heap      {note}")?;
         }
         if self.chose_shadow {
             writeln!(out, "  checks    {SHADOW_CHOSEN}")?;

@@ -10,7 +10,7 @@ use crate::module::Module;
 use crate::os::{self, Lock};
 use crate::thread::{self, Thread};
 use crate::trace::{self, Caller};
-use crate::{next, report, shadow, sweep};
+use crate::{linking, next, report, shadow, sweep};
 
 /// For a signal handler that interrupted its thread's use of its own cache. Taken before the heap's lock.
 pub static SHARED_CACHE: Lock<Cache> = Lock::new(Cache::EMPTY);
@@ -99,11 +99,15 @@ fn allocate_slowly(
     trace: trace::TraceId,
     caller: &Caller,
 ) -> *mut c_void {
+    if linking::settle() {
+        return linking::allocate_elsewhere(size, alignment);
+    }
     if HEAP.central.held_by_me() || SHARED_CACHE.held_by_me() {
         // SAFETY: `memalign` has no preconditions, and gives `size` bytes or null.
         unsafe {
             // This is a signal or fork handler, and the lock's holder cannot go on before it ends.
-            let block = next::memalign(alignment, size);
+            // With a lesser alignment libc would call its `malloc`, which may lead back here.
+            let block = next::memalign(alignment.max(2 * GRANULE), size);
             if !block.is_null() {
                 block.write_bytes(0, size);
             }
@@ -244,7 +248,7 @@ pub unsafe fn usable_size(block: *mut c_void) -> usize {
     HEAP.live_end(address).map_or(0, |end| end - address)
 }
 
-/// Whether another allocator may have made a block, as libc's does for `RTLD_DEEPBIND`.
+/// Whether another allocator may have made a block, as libc's does in an unguarded program.
 #[cold]
 fn may_be_foreign_block(block: *mut c_void) -> bool {
     (os::libc_has_allocated() || next::allocator_is_replaced())
@@ -266,7 +270,7 @@ fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, caller: &C
             _ => return false,
         };
         // A tail call hides the image that made it, so the two may seem to be the same.
-        using_malloc != image_at(os::libc_free_address())
+        using_malloc != image_at(os::libc_address())
             && (allocating != releasing || os::some_image_hides_its_operators())
     })
 }

@@ -13,6 +13,9 @@ use crate::os;
 
 static ANY_EXCLUDED: AtomicBool = AtomicBool::new(false);
 
+/// Whether the program has poisoned some file's data.
+static ANY_POISONED: AtomicBool = AtomicBool::new(false);
+
 /// Adopts the program. Libraries announce themselves.
 pub fn init() {
     if let Some(descriptor) = Module::program().and_then(Module::descriptor) {
@@ -66,4 +69,23 @@ pub fn adopt(descriptor: &'static Descriptor) {
             )
         };
     }
+}
+
+/// The program is poisoning memory at `address`.
+pub fn note_poisoned(address: usize) {
+    if !crate::heap::HEAP.contains(address) && Module::at(address).is_some() {
+        ANY_POISONED.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Takes the program's poison off the files that `close` unloads. Unguarded ones give no notice.
+pub fn unpoisoning_unloaded<T>(close: impl FnOnce() -> T) -> T {
+    let mut segments = alloc::vec::Vec::new();
+    if ANY_POISONED.load(Ordering::Relaxed) {
+        crate::module::for_each_segment(|segment, _| segments.push(segment));
+    }
+    let result = close();
+    segments.retain(|segment| Module::at(segment.start).is_none());
+    segments.into_iter().for_each(crate::shadow::unmark);
+    result
 }

@@ -1,18 +1,55 @@
-//! The ELF files that the dynamic loader has mapped. Nothing here allocates or locks.
+//! The ELF files that the dynamic loader has mapped. Nothing here allocates, and lookups take no lock.
 
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ops::Range;
+use core::slice;
 
+use object::elf::{DT_STRSZ, DT_STRTAB};
 use weavec_loader::descriptor::{DYNAMIC_TAG, Descriptor};
 
 /// The public start of glibc's `struct link_map`.
 #[repr(C)]
-struct LinkMap {
-    bias: usize,
+pub struct LinkMap {
+    pub bias: usize,
     path: *const c_char,
     /// Pairs of tag and value, up to a zero tag.
     dynamic: *const [usize; 2],
+    next: *const Self,
+    previous: *const Self,
+}
+
+impl LinkMap {
+    pub fn next(&self) -> Option<&'static Self> {
+        // SAFETY: the list links loaded files.
+        unsafe { self.next.as_ref() }
+    }
+
+    pub fn previous(&self) -> Option<&'static Self> {
+        // SAFETY: the list links loaded files.
+        unsafe { self.previous.as_ref() }
+    }
+
+    /// `None` for the program, whose path the dynamic loader does not keep.
+    pub fn path(&self) -> Option<&'static CStr> {
+        // SAFETY: every link map has a name.
+        Some(unsafe { CStr::from_ptr(self.path) }).filter(|path| !path.is_empty())
+    }
+
+    /// An entry of the dynamic section.
+    pub fn value(&self, wanted: usize) -> Option<usize> {
+        // SAFETY: the dynamic section ends with a zero tag.
+        let entries = (0..).map_while(|index| unsafe { self.dynamic.wrapping_add(index).as_ref() });
+        let mut entries = entries.take_while(|[tag, _]| *tag != 0);
+        Some(entries.find(|[tag, _]| *tag == wanted)?[1])
+    }
+
+    /// The address of a standard table. The dynamic loader has added the bias to its entry, unless
+    /// the dynamic section is read-only.
+    pub fn table(&self, tag: usize) -> Option<usize> {
+        let start = self.value(tag)?;
+        Some(start + if start < self.bias { self.bias } else { 0 })
+    }
 }
 
 /// glibc's `struct dl_find_object`.
@@ -66,10 +103,13 @@ impl Module {
         self.link_map.bias
     }
 
-    /// `None` for the program, whose path the dynamic loader does not keep.
+    pub fn link_map(self) -> &'static LinkMap {
+        self.link_map
+    }
+
+    /// `None` for the program.
     pub fn library_path(self) -> Option<&'static CStr> {
-        // SAFETY: every link map has a name.
-        Some(unsafe { CStr::from_ptr(self.link_map.path) }).filter(|path| !path.is_empty())
+        self.link_map.path()
     }
 
     /// The address of its `.eh_frame_hdr`.
@@ -79,36 +119,53 @@ impl Module {
 
     /// `None` unless it is guarded.
     pub fn descriptor(self) -> Option<&'static Descriptor> {
-        let address = self.bias().wrapping_add(self.dynamic_value(DYNAMIC_TAG)?);
+        let address = self.link_map.value(DYNAMIC_TAG as usize)?;
         // SAFETY: our tag locates a descriptor.
-        Some(unsafe { &*(address as *const Descriptor) })
+        Some(unsafe { &*(self.bias().wrapping_add(address) as *const Descriptor) })
     }
 
     /// The string that one of our dynamic tags names.
     pub fn dynamic_text(self, tag: u32) -> Option<&'static CStr> {
-        let offset = self.dynamic_value(tag)?;
-        // The dynamic loader relocates this entry only where it is writable.
-        let mut strings = self.dynamic_value(object::elf::DT_STRTAB.0 as u32)?;
-        if strings < self.bias() {
-            strings += self.bias();
-        }
+        let offset = self.link_map.value(tag as usize)?;
+        let strings = self.link_map.table(DT_STRTAB.0 as usize)?;
         // SAFETY: the offset is that of a string in the table.
         Some(unsafe { CStr::from_ptr((strings + offset) as *const c_char) })
     }
 
-    fn dynamic_value(self, wanted: u32) -> Option<usize> {
-        let mut entry = self.link_map.dynamic;
-        // SAFETY: the dynamic section ends with a zero tag.
-        unsafe {
-            loop {
-                let [tag, value] = *entry.as_ref().filter(|[tag, _]| *tag != 0)?;
-                if tag == wanted as usize {
-                    return Some(value);
-                }
-                entry = entry.add(1);
+    /// The names of its dynamic symbols, versions and dependencies.
+    pub fn dynamic_names(self) -> impl Iterator<Item = &'static [u8]> {
+        let start = self.link_map.table(DT_STRTAB.0 as usize);
+        let table = start.zip(self.link_map.value(DT_STRSZ.0 as usize));
+        // SAFETY: the table is mapped with the file.
+        let bytes = table.map(|(start, len)| unsafe { slice::from_raw_parts(start as _, len) });
+        bytes.unwrap_or_default().split(|&byte| byte == 0)
+    }
+}
+
+/// Visits every file's loaded and `RELRO` segments, holding the dynamic loader's lock on its list.
+pub fn for_each_segment(mut visit: impl FnMut(Range<usize>, &libc::Elf64_Phdr)) {
+    type Visitor<'a> = &'a mut dyn FnMut(Range<usize>, &libc::Elf64_Phdr);
+    extern "C" fn each(file: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the dynamic loader describes a mapped file, and passes the visitor on.
+        let (bias, headers, visit) = unsafe {
+            let headers = slice::from_raw_parts((*file).dlpi_phdr, (*file).dlpi_phnum.into());
+            (
+                (*file).dlpi_addr,
+                headers,
+                &mut *visit.cast::<Visitor<'_>>(),
+            )
+        };
+        for header in headers {
+            if matches!(header.p_type, libc::PT_LOAD | libc::PT_GNU_RELRO) {
+                let start = bias.wrapping_add(header.p_vaddr) as usize;
+                visit(start..start + header.p_memsz as usize, header);
             }
         }
+        0
     }
+    let mut visit: Visitor<'_> = &mut visit;
+    // SAFETY: that is the data that the callback expects.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
 }
 
 impl PartialEq for Module {

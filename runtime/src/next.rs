@@ -3,6 +3,9 @@
 use core::ffi::{CStr, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::linking;
+use crate::module::Module;
+
 /// A function of another image, found by name.
 ///
 /// All are looked up together at start-up. A later `dlsym` would be unsafe in a signal handler,
@@ -54,8 +57,15 @@ impl Symbol {
             crate::os::set_errno(libc::ENOSYS);
             -1
         }
-        (self.known().or_else(|| self.resolve_in(libc::RTLD_NEXT)))
-            .unwrap_or(missing as *const () as usize)
+        (self.known().or_else(|| self.resolve_next())).unwrap_or(missing as *const () as usize)
+    }
+
+    #[cold]
+    fn resolve_next(&self) -> Option<usize> {
+        let name = &self.name.as_bytes()[..self.name.len() - 1];
+        let address = linking::next_definition(name, || self.resolve_in(libc::RTLD_NEXT));
+        self.address.store(address.unwrap_or(0), Relaxed);
+        address
     }
 }
 
@@ -91,6 +101,10 @@ next_definitions! {
     fn free(block: *mut c_void);
     fn malloc_usable_size(block: *mut c_void) -> usize;
     fn dlclose(handle: *mut c_void) -> c_int;
+    fn mmap(start: *mut c_void, len: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void;
+    fn mmap64(start: *mut c_void, len: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void;
+    fn mremap(start: *mut c_void, len: usize, new_len: usize, flags: c_int, target: *mut c_void) -> *mut c_void;
+    fn munmap(start: *mut c_void, len: usize) -> c_int;
     fn mprotect(start: *mut c_void, len: usize, protection: c_int) -> c_int;
     fn pthread_create(id: *mut pthread_t, attributes: *const pthread_attr_t, routine: crate::thread::Routine, argument: *mut c_void) -> c_int;
     fn __register_atfork(prepare: usize, parent: usize, child: usize, image: usize) -> c_int;
@@ -102,5 +116,23 @@ next_definitions! {
 
 /// Whether `free` goes on to an allocator other than libc's.
 pub fn allocator_is_replaced() -> bool {
-    symbols::free.address() != crate::os::libc_free_address()
+    let module = Module::at(symbols::free.address());
+    module.is_some() && module != Module::at(crate::os::libc_address())
+}
+
+/// Makes the runtime enter one of libc's allocator functions at `bypass`.
+pub(crate) fn reroute(entry: usize, bypass: usize) {
+    use symbols::{free, malloc_usable_size, memalign, realloc};
+    for symbol in [&free, &malloc_usable_size, &memalign, &realloc] {
+        if symbol.address() == entry {
+            symbol.address.store(bypass, Relaxed);
+        }
+    }
+}
+
+/// What `RTLD_NEXT` gives for any name.
+pub(crate) fn find(name: &[u8]) -> Option<usize> {
+    let name = alloc::ffi::CString::new(name).ok()?;
+    // SAFETY: the name is a C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr()).filter(|&at| at != 0)
 }

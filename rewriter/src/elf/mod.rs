@@ -1,5 +1,6 @@
 //! Reading and relinking 64-bit little-endian ELF.
 
+mod allocators;
 mod data;
 mod debug;
 mod dynamic;
@@ -16,6 +17,7 @@ use object::{LittleEndian, elf};
 use weavec_arch::Architecture;
 use weavec_arch::x86_64::X86_64;
 
+pub use allocators::private_allocators;
 pub use debug::DebugFiles;
 pub use file::File;
 pub use links::{LinkChanges, Links, SearchPath, is_for_another_machine};

@@ -11,8 +11,8 @@ use super::malloc::{FREE, allocate_aligned};
 use crate::allocator::{self, Releaser};
 use crate::heap::{Family, GRANULE};
 use crate::next::Symbol;
-use crate::os;
 use crate::trace::Caller;
+use crate::{linking, os};
 
 const DELETE: Releaser = Releaser {
     family: Family::New,
@@ -135,6 +135,10 @@ macro_rules! operators {
             extern "C" fn $new(size: usize $(, $new_alignment: usize)?) -> *mut c_void {
                 let (alignment, mut family) = (optional!($($new_alignment)?), Family::$new_family);
                 if !all_ours() {
+                    // This call was on its way in when the runtime withdrew its operators.
+                    if !linking::is_exported(b"_Znwm") {
+                        return call(&in_use::$new, size, alignment);
+                    }
                     if let Some(simpler) = optional!($(&in_use::$new_simpler)?) {
                         return call(simpler, size, alignment);
                     }
@@ -198,6 +202,7 @@ macro_rules! operators {
 #[cold]
 pub fn resolve() -> bool {
     if OPERATORS.load(Relaxed) == UNKNOWN {
+        linking::settle();
         let runtime = os::own_image();
         let is_ours = |symbol: &Symbol| {
             symbol

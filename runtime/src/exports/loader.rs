@@ -7,7 +7,7 @@ use weavec_loader::descriptor::Descriptor;
 
 use crate::images::{self, adopt, original};
 use crate::module::Module;
-use crate::{next, os, shadow, stack, trace};
+use crate::{linking, next, os, shadow, stack, trace};
 
 // glibc's other name for `backtrace`.
 unsafe extern "C" {
@@ -17,6 +17,7 @@ unsafe extern "C" {
 #[unsafe(no_mangle)]
 extern "C" fn __weavec_image_loaded(descriptor: &'static Descriptor) {
     adopt(descriptor);
+    Module::at(ptr::from_ref(descriptor).addr()).inspect(|&module| linking::bind_guards(module));
 }
 
 #[unsafe(no_mangle)]
@@ -31,7 +32,7 @@ extern "C" fn __weavec_image_unloading(descriptor: &Descriptor) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: the handle is the caller's.
-    let result = unsafe { next::dlclose(handle) };
+    let result = images::unpoisoning_unloaded(|| unsafe { next::dlclose(handle) });
     trace::forget_rules();
     stack::forget_code();
     result

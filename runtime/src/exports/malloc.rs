@@ -54,7 +54,14 @@ extern "C" fn free_aligned_sized(block: *mut c_void, _alignment: usize, _size: u
 /// libc's `reallocarray` calls this one.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    let caller = &Caller::here();
+    // SAFETY: the program's own call.
+    unsafe { resize(block, size, &Caller::here()) }
+}
+
+/// # Safety
+/// As for `realloc`.
+#[inline(always)]
+unsafe fn resize(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_void {
     if block.is_null() {
         allocate(size, GRANULE, Family::Malloc, caller)
     } else if size == 0 {
@@ -89,6 +96,36 @@ extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {
 #[unsafe(no_mangle)]
 extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
     allocate_aligned(size, alignment, Family::Malloc, &Caller::here())
+}
+
+// The names by which a program's own `malloc` reaches libc's.
+
+#[unsafe(no_mangle)]
+extern "C" fn __libc_malloc(size: usize) -> *mut c_void {
+    allocate(size, GRANULE, Family::Malloc, &Caller::here())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __libc_calloc(count: usize, size: usize) -> *mut c_void {
+    __libc_malloc(count.saturating_mul(size))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void {
+    allocate_aligned(size, alignment, Family::Malloc, &Caller::here())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the program's own call.
+    unsafe { resize(block, size, &Caller::here()) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __libc_free(block: *mut c_void) {
+    if !block.is_null() {
+        allocator::release(block, &FREE, &Caller::here());
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -8,10 +8,14 @@ mod loader;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 pub(crate) mod machine;
 mod malloc;
+mod mapping;
 mod open;
+mod sanitizer;
 mod signal;
 mod stack;
 mod thread;
+
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -23,14 +27,18 @@ static DESTRUCTOR: extern "C" fn() = finish;
 
 /// Other libraries' constructors run first, and an export that needs to may call this early.
 extern "C" fn start() {
-    if crate::process::has_started() {
-        return;
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    if !HAS_RUN.swap(true, Relaxed) {
+        crate::linking::join(resolve, crate::process::start);
     }
+}
+
+fn resolve() {
     blocking::resolve();
     open::DLOPEN.address();
     cxx::resolve();
     thread::MAKECONTEXT.address();
-    crate::process::start();
+    crate::next::resolve();
 }
 
 extern "C" fn finish() {

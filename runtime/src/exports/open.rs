@@ -21,6 +21,8 @@ pub struct Call {
 /// # Safety
 /// `path` is null or a C string.
 pub unsafe extern "C" fn before_dlopen(mut path: *const c_char, caller: usize) -> Call {
+    super::start();
+    crate::linking::before_opening();
     if !path.is_null() {
         // SAFETY: as the caller promises.
         let asked = unsafe { CStr::from_ptr(path) };

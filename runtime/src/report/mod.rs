@@ -6,6 +6,7 @@ mod control;
 mod damage;
 mod error;
 mod frames;
+pub mod hooks;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
@@ -28,6 +29,7 @@ pub use control::init;
 pub use damage::expect_damage;
 use error::{Action, Error, Kind, Operation};
 pub use outcome::failure;
+pub use render::Printable;
 use session::Session;
 use sites::Site;
 pub use sites::Verdict;
@@ -110,6 +112,16 @@ pub fn smashed_stack(caller: &Caller) -> ! {
     let session = Session::begin();
     session.run(&mut || render::print(&error, caller, &unwind(*caller), None));
     outcome::stop()
+}
+
+/// At the program's request.
+pub fn print_stack(caller: &Caller) {
+    Session::begin().run(&mut || render::print_stack(&unwind(*caller)));
+}
+
+/// Says, at the program's request, what lies at an address.
+pub fn print_address(address: usize) {
+    Session::begin().run(&mut || render::print_address(address));
 }
 
 /// For an error found in a function of the runtime that the program called.

@@ -30,6 +30,7 @@ pub fn init() {
 
 /// Ends the process now.
 pub fn stop() -> ! {
+    super::hooks::before_death();
     control::write(alloc::format!("=={}==ABORTING\n", os::pid()).as_bytes());
     match control::get().exit_code {
         Some(status) => system::exit(status),

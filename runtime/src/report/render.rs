@@ -15,6 +15,7 @@ use crate::{globals, images, os, stack, thread};
 /// `site` is the return address in `stack` that a suppression would name, if one can.
 pub fn print(error: &Error<'_>, caller: &Caller, stack: &[usize], site: Option<usize>) {
     // The heading goes out first, in case the process is killed while reading large debug files.
+    super::hooks::remember(error, caller);
     control::write(Heading { error, caller }.to_string().as_bytes());
     let history = error.block.as_ref().map(history).unwrap_or_default();
     let past = history.iter().flat_map(|(_, _, stack)| stack);
@@ -34,6 +35,26 @@ pub fn print(error: &Error<'_>, caller: &Caller, stack: &[usize], site: Option<u
         history,
     };
     control::write(body.to_string().as_bytes());
+}
+
+pub fn print_stack(stack: &[usize]) {
+    let symbols = Symbols::resolve(stack.iter().copied());
+    let text = fmt::from_fn(|out| write_stack(out, stack, &symbols));
+    control::write(text.to_string().as_bytes());
+}
+
+/// Says where an address lies in the heap.
+pub fn print_address(address: usize) {
+    let block = crate::heap::describe(address);
+    let position = fmt::from_fn(|out| match &block {
+        Some(block) => write_position(out, address, block),
+        None => writeln!(out, "{address:#014x} is in no heap block"),
+    });
+    control::write(position.to_string().as_bytes());
+    for (verb, thread, stack) in block.as_ref().map(history).unwrap_or_default() {
+        control::write(alloc::format!("{verb} by thread T{thread} here:\n").as_bytes());
+        print_stack(&stack);
+    }
 }
 
 /// What was done to a block, by which thread and where; the latest first.
@@ -128,7 +149,7 @@ struct Body<'a> {
 impl Display for Body<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Error { kind, address, .. } = *self.error;
-        self.write_stack(out, self.stack)?;
+        write_stack(out, self.stack, &self.symbols)?;
         if let Some(position) = &self.position {
             frames::write_position(out, address, position, &self.symbols)?;
         }
@@ -143,7 +164,7 @@ impl Display for Body<'_> {
         }
         for (verb, thread, stack) in &self.history {
             writeln!(out, "{verb} by thread T{thread} here:")?;
-            self.write_stack(out, stack)?;
+            write_stack(out, stack, &self.symbols)?;
         }
 
         let culprit = usize::from(kind == Kind::StackSmashing).min(self.stack.len() - 1);
@@ -166,24 +187,22 @@ impl Display for Body<'_> {
     }
 }
 
-impl Body<'_> {
-    fn write_stack(&self, out: &mut Formatter<'_>, stack: &[usize]) -> fmt::Result {
-        let frames = stack.iter().map(|pc| self.symbols.frame(*pc));
-        let places = frames.flat_map(|frame| frame.places.iter().map(move |place| (frame, place)));
-        for (number, (frame, place)) in places.enumerate() {
-            write!(out, "    #{number} {:#x}", frame.address)?;
-            write_function(out, place)?;
-            if let Some(source) = &place.source {
-                write!(out, " {}", Printable(source))?;
-            }
-            write_module(out, frame)?;
-            writeln!(out)?;
+fn write_stack(out: &mut Formatter<'_>, stack: &[usize], symbols: &Symbols) -> fmt::Result {
+    let frames = stack.iter().map(|pc| symbols.frame(*pc));
+    let places = frames.flat_map(|frame| frame.places.iter().map(move |place| (frame, place)));
+    for (number, (frame, place)) in places.enumerate() {
+        write!(out, "    #{number} {:#x}", frame.address)?;
+        write_function(out, place)?;
+        if let Some(source) = &place.source {
+            write!(out, " {}", Printable(source))?;
         }
-        if stack.is_empty() {
-            writeln!(out, "    <empty stack>")?;
-        }
-        writeln!(out)
+        write_module(out, frame)?;
+        writeln!(out)?;
     }
+    if stack.is_empty() {
+        writeln!(out, "    <empty stack>")?;
+    }
+    writeln!(out)
 }
 
 pub fn write_function(out: &mut Formatter<'_>, place: &Place) -> fmt::Result {

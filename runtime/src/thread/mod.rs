@@ -35,6 +35,10 @@ pub struct Thread {
     /// Used by the thread that has taken it out of `Local::idle_thread`.
     pub cache: UnsafeCell<Cache>,
     pub signal_stack: SignalStack,
+    /// The start and size of the stack that it says it runs on, and of the one that it is moving
+    /// to. Only its own thread uses them.
+    pub fiber: Cell<(usize, usize)>,
+    pub next_fiber: Cell<(usize, usize)>,
     /// One of the constants in [`park`].
     state: AtomicU32,
     /// Zero until the thread has started.
@@ -199,6 +203,7 @@ impl Registry {
             // SAFETY: the mapping is zeroed and kept for good.
             None => unsafe { os::map(size_of::<Thread>())?.cast::<Thread>().as_ref() },
         };
+        thread.fiber.take();
         thread.state.store(park::RUNNING, Relaxed);
         thread.tid.store(tid, Relaxed);
         thread.stack_end.store(0, Relaxed);

@@ -56,7 +56,11 @@ impl Programs {
         }
         compile.args(&case.flags).succeed()?;
         finish(build, &native)?;
-        tool.guard(&native, &guarded, &options)?;
+        if case.has_unguarded_host {
+            fs::hard_link(&native, &guarded)?;
+        } else {
+            tool.guard(&native, &guarded, &options)?;
+        }
         Ok(Self { native, guarded })
     }
 }

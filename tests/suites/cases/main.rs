@@ -27,7 +27,7 @@ const SUPPORT_FOLDERS: [&str; 2] = ["include", "lib"];
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::from_args();
     packages::install(toolchain::PACKAGES)?;
-    packages::install(&["gdb", "strace"])?;
+    packages::install(&["gdb", "strace", "libjemalloc-dev", "libtcmalloc-minimal4"])?;
     process::forbid_core_dumps();
     let tool = Tool::build()?;
 

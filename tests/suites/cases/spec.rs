@@ -14,6 +14,8 @@ pub struct Case {
     /// For the compiler, in every build.
     pub flags: Vec<String>,
     pub rewrite_options: Vec<String>,
+    /// Only companions are guarded.
+    pub has_unguarded_host: bool,
     pub companions: Vec<Companion>,
     pub scenarios: Vec<Scenario>,
 }
@@ -71,6 +73,7 @@ impl Case {
             let (key, names) = head.split_first().context("a line has no key")?;
             match key.as_str() {
                 "build" => case.builds.extend(Build::parse(&words)?),
+                "host" if words == ["unguarded"] => case.has_unguarded_host = true,
                 "flags" => case.flags.extend(words),
                 "rewrite" => case.rewrite_options.extend(words),
                 "library" | "plugin" => case.add_companion(key == "library", &words)?,

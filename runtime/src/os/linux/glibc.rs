@@ -3,15 +3,15 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 unsafe extern "C" {
-    fn __libc_free(block: *mut core::ffi::c_void);
     safe fn __libc_mallinfo() -> libc::mallinfo;
     safe fn _IO_list_lock();
     fn _IO_list_unlock();
     fn _IO_list_resetlock();
 }
 
-pub fn libc_free_address() -> usize {
-    __libc_free as *const () as usize
+/// Some address in libc.
+pub fn libc_address() -> usize {
+    __libc_mallinfo as *const () as usize
 }
 
 /// Whether libc's own allocator has ever been seen in use.

@@ -56,6 +56,13 @@ pub fn make_writable(start: usize, len: usize) {
     let _ = unsafe { sys!(SYS_mprotect, start, len, PROT_READ | PROT_WRITE) };
 }
 
+/// # Safety
+/// Nothing needs a right that the pages lose.
+pub unsafe fn protect(pages: &core::ops::Range<usize>, protection: i32) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { sys!(SYS_mprotect, pages.start, pages.len(), protection) }.is_ok()
+}
+
 pub fn prefer_huge_pages(start: usize, len: usize) {
     advise(start, len, libc::MADV_HUGEPAGE);
 }

@@ -33,6 +33,19 @@ pub fn for_each(buffer: &mut [u8], mut visit: impl FnMut(u32)) -> Option<()> {
     })
 }
 
+/// Whether every other thread is asleep on a lock, a condition or the like.
+pub fn others_wait_on_futexes() -> bool {
+    let is_waiting = |tid| {
+        let mut line = [0; 16];
+        let len = open_task_file(tid, "syscall")?.read_at(0, &mut line)?;
+        let number = parse_number(line[..len].split(|&byte| byte == b' ').next()?, 10)?;
+        Some(number == libc::SYS_futex as usize)
+    };
+    let (me, mut all) = (super::tid(), true);
+    let visit = |tid| all &= tid == me || is_waiting(tid) == Some(true);
+    for_each(&mut [0; 1024], visit).is_some() && all
+}
+
 pub fn exists(tid: u32) -> bool {
     // SAFETY: signal 0 is not delivered.
     unsafe { sys!(SYS_tgkill, super::pid(), tid, 0) != Err(libc::ESRCH) }
