@@ -71,6 +71,14 @@ impl Island {
             let after = |len: usize, distance: i32| {
                 (address_of(rest) + len).wrapping_add_signed(distance as isize)
             };
+            // cmp byte [rip + distance], value
+            if let [0x80, 0x3D, a, b, c, d, value, ..] = *rest {
+                // The distance counts from after the value.
+                self.branch(&rest[..2], after(7, i32::from_le_bytes([a, b, c, d])) - 1);
+                self.code.push(value);
+                rest = &rest[7..];
+                continue;
+            }
             let (len, branch) = match *rest {
                 [opcode @ 0x70..=0x7F, near, ..] => {
                     (2, Some((&[0x0F, opcode + 0x10][..], (near as i8).into())))
@@ -125,6 +133,13 @@ mod tests {
             0x48, 0x85, 0xFF, 0x0F, 0x84, 0x0C, 1, 0, 0, JUMP, 0xF7, 0, 0, 0,
         ];
         assert_eq!(moved, expected);
+    }
+
+    #[test]
+    fn a_moved_comparison_keeps_its_operand() {
+        // cmp byte [0x117], 9
+        let moved = bypass(&[0x80, 0x3D, 0x10, 0, 0, 0, 9]).unwrap();
+        assert_eq!(moved[..7], [0x80, 0x3D, 0x0C, 1, 0, 0, 9]);
     }
 
     #[test]

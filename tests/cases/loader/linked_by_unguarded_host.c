@@ -1,5 +1,5 @@
 // An unguarded program that links a guarded library gets its heap checked, and sweeps.
-//@ build: common -pthread
+//@ build: common
 //@ host: unguarded
 //@ library: lib/guarded.c guarded
 //@ bug overflow: heap-buffer-overflow "40-byte region"

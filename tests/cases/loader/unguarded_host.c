@@ -1,5 +1,5 @@
 // A guarded plugin takes an unguarded program's allocator over, or says how to.
-//@ build: common -pthread
+//@ build: common
 //@ host: unguarded
 //@ plugin: lib/guarded.c guarded
 //@ bug opened deep_bound two_copies kept_pointer_to_free idle_thread: heap-use-after-free "40-byte region"

@@ -1,4 +1,4 @@
-#include <stddef.h>
+#include <string.h>
 
 static size_t arena[1 << 16], used;
 
@@ -11,3 +11,8 @@ void *malloc(size_t size) {
 
 void free(void *block) { (void)block; }
 size_t size_of(const size_t *block) { return block[-1]; }
+
+void *realloc(void *old, size_t size) {
+    void *block = malloc(size);
+    return old ? memcpy(block, old, size_of(old) < size ? size_of(old) : size) : block;
+}
