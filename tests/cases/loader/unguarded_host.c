@@ -56,7 +56,9 @@ SCENARIO(idle_thread) {
     pthread_t thread;
     pthread_mutex_lock(&lock);
     CHECK(pthread_create(&thread, NULL, wait_for_lock, &lock) == 0);
-    CHECK(system("until grep -qs '^202 ' /proc/$PPID/task/*/syscall; do sleep 0.01; done") == 0);
+    // Not system(), whose blocking of SIGCHLD would wake the thread.
+    const char *await = "until grep -qs '^202 ' /proc/$PPID/task/*/syscall; do sleep 0.01; done";
+    CHECK(pclose(popen(await, "r")) == 0);
     trade_alone(RTLD_NOW);
 }
 
