@@ -57,6 +57,8 @@ pub struct Descriptor {
     pub globals: Span,
     /// The [`Span`]s beside them that hold poison.
     pub global_redzones: Span,
+    /// An array of [`crate::globals::MirroredAccess`].
+    pub mirrored_accesses: Span,
     /// The text that the globals name.
     pub global_names: Span,
 }

@@ -19,5 +19,17 @@ pub struct Global {
     pub name_end: u32,
 }
 
-/// No byte of a redzone is further than this from a global.
+/// An access that is checked `shift` bytes from where it happens, in a stand-in for its global that
+/// has redzones. The table of them is sorted.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct MirroredAccess {
+    /// In the original code.
+    pub instruction: u64,
+    /// Its global's extent.
+    pub bounds: Span,
+    pub shift: i64,
+}
+
+/// How wide a redzone is, where there is room.
 pub const REDZONE_REACH: u64 = 64;

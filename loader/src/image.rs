@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable};
 use crate::address_map::{self, Run, RunKind};
 use crate::descriptor::{Descriptor, MAGIC, Span, VERSION};
 use crate::frames::{FrameLayout, Region};
-use crate::globals::Global;
+use crate::globals::{Global, MirroredAccess};
 
 /// Takes and gives run-time addresses. No method allocates or locks.
 #[derive(Clone, Copy)]
@@ -89,6 +89,14 @@ impl<'a> Image<'a> {
 
     pub fn global_redzones(self) -> &'a [Span] {
         self.table(self.descriptor.global_redzones)
+    }
+
+    /// `None` unless the access of the guarded instruction at `pc` is checked in a mirror.
+    pub fn mirrored_access(self, pc: usize) -> Option<&'a MirroredAccess> {
+        let all: &[MirroredAccess] = self.table(self.descriptor.mirrored_accesses);
+        all.first()?;
+        let original = self.original(pc)?.wrapping_sub(self.bias()) as u64;
+        all.get((all.binary_search_by_key(&original, |it| it.instruction)).ok()?)
     }
 
     pub fn name_of(self, global: &Global) -> &'a [u8] {

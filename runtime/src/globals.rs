@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use weavec_loader::abi::POISON;
 use weavec_loader::descriptor::flags;
+use weavec_loader::globals::REDZONE_REACH;
 use weavec_loader::image::Image;
 
 use crate::images;
@@ -75,6 +76,35 @@ pub fn nearest(address: usize) -> Option<Variable> {
         extent: image.locate(global.extent),
         name: image.name_of(global),
     })
+}
+
+/// How the check of one access stands to the access itself.
+pub struct Mirror {
+    shift: isize,
+    bounds: Range<usize>,
+}
+
+impl Mirror {
+    /// `None` if the guarded instruction at `pc` is checked at its own address.
+    pub fn of(pc: usize) -> Option<Self> {
+        let image = images::at(pc)?;
+        let access = image.mirrored_access(pc)?;
+        Some(Self {
+            shift: access.shift as isize,
+            bounds: image.locate(access.bounds),
+        })
+    }
+
+    /// The address that a `checked` one stands for.
+    pub fn real(&self, checked: usize) -> usize {
+        checked.wrapping_sub(self.shift as usize)
+    }
+
+    /// The global that a real address overruns. A check that went further has met other poison.
+    pub fn overrun_by(&self, address: usize) -> Option<Variable> {
+        let closest = address.clamp(self.bounds.start, self.bounds.end - 1);
+        nearest(self.bounds.start).filter(|_| closest.abs_diff(address) <= REDZONE_REACH as usize)
+    }
 }
 
 /// Whether the code at `pc` is in an image that reads whole data segments, as collectors do.

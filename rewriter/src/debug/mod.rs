@@ -17,6 +17,7 @@ use gimli::{DwarfSections, EndianSlice, LittleEndian};
 use rayon::prelude::*;
 use weavec_arch::{Address, Convention, Register};
 
+pub use types::Element;
 use types::Type;
 
 pub type Sections<'a> = DwarfSections<Cow<'a, [u8]>>;

@@ -13,6 +13,15 @@ pub struct Type {
     pub is_aggregate: bool,
     /// It is, or ends in, an array of no stated length, so an object may be larger than `size`.
     pub is_flexible: bool,
+    /// `None` unless it is an array.
+    pub element: Option<Element>,
+}
+
+/// What an array's first index steps over.
+#[derive(Clone, Copy)]
+pub struct Element {
+    pub size: u64,
+    pub is_aggregate: bool,
 }
 
 pub struct Types<'u, 'a> {
@@ -52,6 +61,7 @@ impl<'u, 'a> Types<'u, 'a> {
             size,
             is_aggregate: false,
             is_flexible: false,
+            element: None,
         };
         #[allow(non_upper_case_globals, reason = "DWARF's own names")]
         match entry.tag() {
@@ -78,17 +88,23 @@ impl<'u, 'a> Types<'u, 'a> {
                     size,
                     is_aggregate: true,
                     is_flexible: last.is_some_and(|last| last.is_flexible),
+                    element: None,
                 })
             }
             DW_TAG_array_type if !entry.has_attr(DW_AT_byte_stride) => {
                 let element = self.named_by(unit, &entry, DW_AT_type, depth)?;
                 let dimensions = self.units.children(place).filter(|it| !it.is_empty())?;
-                let size = (dimensions.iter())
-                    .try_fold(element.size, |size, it| size.checked_mul(length(it)?))?;
+                let times = |size: u64, dimension| size.checked_mul(length(dimension)?);
+                let row = dimensions[1..].iter().try_fold(element.size, times)?;
+                let size = times(row, &dimensions[0])?;
                 Some(Type {
                     size: stated.unwrap_or(size),
                     is_aggregate: true,
                     is_flexible: size == 0,
+                    element: Some(Element {
+                        size: row,
+                        is_aggregate: element.is_aggregate,
+                    }),
                 })
             }
             _ => None,

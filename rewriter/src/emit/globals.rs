@@ -1,7 +1,7 @@
 //! Writes the tables that tell the runtime of an image's globals.
 
 use weavec_loader::descriptor::{Descriptor, flags};
-use weavec_loader::globals::Global;
+use weavec_loader::globals::{Global, MirroredAccess};
 use zerocopy::IntoBytes;
 
 use super::link::{Section, span};
@@ -20,9 +20,15 @@ pub fn describe(globals: &Globals, constants: &mut Section, descriptor: &mut Des
         }
     }));
     let redzones = Vec::from_iter(globals.redzones.iter().map(span));
+    let mirrored = Vec::from_iter(globals.mirrored.iter().map(|site| MirroredAccess {
+        instruction: site.instruction.0,
+        bounds: span(&site.bounds),
+        shift: site.shift,
+    }));
     (constants.bytes).resize(constants.bytes.len().next_multiple_of(8), 0);
     descriptor.globals = span(&constants.append(table.as_bytes()));
     descriptor.global_redzones = span(&constants.append(redzones.as_bytes()));
+    descriptor.mirrored_accesses = span(&constants.append(mirrored.as_bytes()));
     descriptor.global_names = span(&constants.append(&names));
     if globals.scans_data {
         descriptor.flags |= flags::SCANS_DATA;

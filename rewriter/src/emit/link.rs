@@ -276,6 +276,7 @@ fn describe(
         excluded: span(&excluded),
         globals: Span::default(),
         global_redzones: Span::default(),
+        mirrored_accesses: Span::default(),
         global_names: Span::default(),
     }
 }

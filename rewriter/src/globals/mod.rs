@@ -1,10 +1,12 @@
 //! Bounds an image's globals, and gives them redzones where that is proven to be harmless.
 //!
 //! Redzones go in [`padding`], in the bytes that objects leave when they move, and around the slots
-//! that they move to ([`moves`]).
+//! that they move to ([`moves`]). Where there is no room for one, [`mirrors`] may stand in.
 
+mod area;
 mod counts;
 mod data;
+mod mirrors;
 mod moves;
 mod objects;
 mod padding;
@@ -12,7 +14,7 @@ mod references;
 
 use std::ops::Range;
 
-use weavec_arch::{Address, Architecture};
+use weavec_arch::{Access, Address, Architecture, Instruction};
 use weavec_loader::abi::POISON;
 use weavec_loader::globals::REDZONE_REACH;
 
@@ -23,6 +25,7 @@ use crate::emit::Section;
 use crate::error::Result;
 use crate::lift::Lifted;
 use crate::program::{Program, Ranges, size};
+use area::Area;
 use moves::{BIAS_REACH, Move, Reach};
 use objects::Object;
 use references::{References, Use};
@@ -35,7 +38,9 @@ pub struct Globals {
     /// Each one's place in the guarded image, and its name. Sorted.
     pub bounded: Vec<(Range<Address>, String)>,
     pub redzones: Ranges,
-    /// The slots of the objects that moved, on pages of their own after the image.
+    /// The accesses that are checked in a mirror. Sorted.
+    pub mirrored: Vec<mirrors::Site>,
+    /// Mirrors and the slots of objects that moved, on pages of their own after the image.
     pub area: Option<Section>,
     /// Changes to the original bytes.
     pub patches: Vec<Section>,
@@ -43,7 +48,7 @@ pub struct Globals {
     pub scans_data: bool,
     pub counts: GlobalCounts,
     moves: Vec<Move>,
-    /// The objects that have a redzone and did not move, with their surroundings.
+    /// The objects that have a redzone, with their surroundings.
     watched: Ranges,
 }
 
@@ -53,6 +58,14 @@ impl Globals {
         let next = self.moves.partition_point(|it| it.from.end <= address);
         let moved = self.moves.get(next).filter(|it| it.from.contains(&address));
         moved.map_or(address, |it| it.to.offset(address - it.from.start))
+    }
+
+    /// The access to check in place of the instruction's own, if that has a mirror.
+    pub fn mirrored(&self, instruction: &Instruction) -> Option<Access> {
+        let index = (self.mirrored).binary_search_by_key(&instruction.address, |it| it.instruction);
+        let (shift, access) = (self.mirrored[index.ok()?].shift, instruction.access?);
+        let operand = access.operand.moved(shift)?;
+        Some(Access { operand, ..access })
     }
 
     /// Whether accesses through an address that code forms need checks, although it is the image's.
@@ -98,16 +111,27 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
         (reached.iter()).filter(|(it, reach)| it.is_bounded() && *reach != Reach::Directly);
     let wanted = Ranges::new(exposed.map(|(it, _)| around(&it.range, REDZONE_REACH)));
     let candidates = reached.iter().copied().filter(|_| !data.exports_bounds);
-    let (moves, area) = moves::choose(program, candidates, &wanted);
-    globals.patches = moves::patch_code::<A>(program, &moves, references)?;
+    let mut area = Area::at(program.free_space);
+    globals.moves = moves::choose(program, candidates, &wanted, &mut area);
+    globals.patches = moves::patch_code::<A>(program, &globals.moves, references)?;
+    if program.position_independent {
+        let stays = |it: &&Object| globals.place_of(it.range.start) == it.range.start;
+        let staying = Vec::from_iter(objects.iter().filter(stays));
+        globals.mirrored = mirrors::find::<A>(program, lifted, &staying, &mut area);
+    }
 
+    let (area, in_area) = area.finish().unzip();
+    let in_area = in_area.unwrap_or_default();
     let mut unused = padding::find(program, &objects, references);
-    unused.extend(moves.iter().map(|it| it.from.clone()));
-    let slots = Ranges::new(moves.iter().map(|it| it.to..it.to + size(&it.from)));
-    unused.extend_from_slice(&Ranges::new([area.address..area.end()]).without(&slots));
-    globals.area = (!moves.is_empty()).then_some(area);
-    globals.moves = moves;
-    globals.add_bounds(&reached, &Ranges::new(unused));
+    unused.extend(globals.moves.iter().map(|it| it.from.clone()));
+    globals.add_bounds(
+        &reached,
+        &Ranges::new(unused.iter().chain(&in_area).cloned()),
+    );
+    let unused = Ranges::new(unused);
+    let beside_objects = unused.without(&unused.without(&globals.watched));
+    globals.redzones = Ranges::new(beside_objects.iter().cloned().chain(in_area));
+    globals.area = area;
 
     let sealed = (globals.redzones.iter()).filter(|it| program.constant.contains(it.start));
     globals.patches.extend(sealed.map(|redzone| Section {
@@ -118,7 +142,7 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
 }
 
 impl Globals {
-    /// Makes redzones of the `unused` bytes beside the objects that could be overrun.
+    /// Lists and counts the objects, and watches those that have `unused` bytes close by.
     fn add_bounds(&mut self, objects: &[(&Object, Reach)], unused: &Ranges) {
         let mut watched = Vec::new();
         for &(object, reach) in objects {
@@ -141,7 +165,6 @@ impl Globals {
         }
         self.bounded.sort_by_key(|(range, _)| range.start);
         self.watched = Ranges::new(watched);
-        self.redzones = unused.without(&unused.without(&self.watched));
     }
 }
 

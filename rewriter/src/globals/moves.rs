@@ -7,19 +7,15 @@
 use std::ops::Range;
 
 use weavec_arch::{Address, Architecture, Assembler, Decode};
-use weavec_loader::abi::POISON;
 use weavec_loader::globals::REDZONE_REACH;
 
+use super::area::Area;
 use super::data::Binding;
 use super::objects::Object;
 use super::references::References;
 use crate::emit::Section;
 use crate::error::Result;
 use crate::program::{Program, Ranges, size};
-
-/// Slots are stored in the file, zeroes included.
-const LARGEST_OBJECT: u64 = 1 << 20;
-const LARGEST_AREA: usize = 16 << 20;
 
 /// How far before an object its biased addresses are looked for, where nothing else rules them out.
 pub const BIAS_REACH: i64 = 4096;
@@ -62,50 +58,36 @@ pub fn reach(object: &Object, references: &References) -> Reach {
     }
 }
 
-/// The moves, sorted, and the slots' contents. `wanted` is where a redzone would be of use.
+/// Sorted. `wanted` is where a redzone would be of use.
 pub fn choose<'a>(
     program: &Program,
     objects: impl Iterator<Item = (&'a Object<'a>, Reach)>,
     wanted: &Ranges,
-) -> (Vec<Move>, Section) {
-    let mut moves = Vec::new();
-    let mut area = Section {
-        address: program.free_space,
-        bytes: Vec::new(),
-    };
-    let pad_to = |area: &mut Section, end: Address| {
-        area.bytes.resize((end - area.address) as usize, POISON);
-    };
-    for (object, reach) in objects {
-        let from = object.range.clone();
+    area: &mut Area,
+) -> Vec<Move> {
+    let may_move = |(object, reach): &(&Object, Reach)| {
         let is_worthwhile = match reach {
-            Reach::Directly => wanted.size_within(&from) > 0,
-            Reach::ByName => size(&from) <= LARGEST_OBJECT,
+            Reach::Directly => wanted.size_within(&object.range) > 0,
+            Reach::ByName => true,
             Reach::ByAddress => false,
         };
-        if is_worthwhile
+        is_worthwhile
             && object.is_bounded()
             && object.alignment() <= program.page_size
-            && area.bytes.len() < LARGEST_AREA
-            && program.constant.size_within(&from) == 0
-            && program.data.immovable.within(from.clone()).is_empty()
-        {
-            let to = (area.end() + REDZONE_REACH).align_up(object.alignment());
-            pad_to(&mut area, to);
-            let contents = program.segments.from(from.start).iter().copied();
-            (area.bytes).extend(
-                contents
-                    .chain(std::iter::repeat(0))
-                    .take(size(&from) as usize),
-            );
-            moves.push(Move { from, to });
-        }
-    }
-    if !moves.is_empty() {
-        let end = area.end() + REDZONE_REACH;
-        pad_to(&mut area, end);
-    }
-    (moves, area)
+            && program.constant.size_within(&object.range) == 0
+            && (program.data.immovable.within(object.range.clone())).is_empty()
+    };
+    let place = |(object, _): (&Object, Reach)| {
+        let from = object.range.clone();
+        let to = area.add(
+            size(&from),
+            object.alignment(),
+            0,
+            program.segments.from(from.start),
+        )?;
+        Some(Move { from, to })
+    };
+    objects.filter(may_move).filter_map(place).collect()
 }
 
 /// Makes the original code follow the moves too, since some of it still runs.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use weavec_arch::Address;
 
 use super::data::{Binding, DataSection};
+use crate::debug::{Element, Variable};
 use crate::program::{Program, size};
 
 pub struct Object<'a> {
@@ -15,6 +16,8 @@ pub struct Object<'a> {
     pub binding: Binding,
     /// Proven to be one value, which no code indexes.
     pub is_scalar: bool,
+    /// If it is known to be an array.
+    pub element: Option<Element>,
     /// It follows a marker in its section, so code may walk from it into the next object.
     pub may_be_in_set: bool,
     /// Its type and its symbol leave its size in doubt.
@@ -52,7 +55,7 @@ pub fn of<'a>(program: &'a Program) -> Vec<Object<'a>> {
             continue;
         };
         let described = program.debug.variables_in(range.start..range.start + 1);
-        let is_scalar = |it: &crate::debug::Variable| {
+        let is_scalar = |it: &Variable| {
             (it.kind).is_some_and(|kind| !kind.is_aggregate && kind.size == size(&range))
         };
         let may_be_larger = (described.iter().filter_map(|it| it.kind))
@@ -62,6 +65,7 @@ pub fn of<'a>(program: &'a Program) -> Vec<Object<'a>> {
         objects.push(Object {
             name: plain_name.map_or(&symbol.name, |it| &it.name),
             section,
+            element: described.first().and_then(|it| it.kind?.element),
             binding: symbol.binding,
             is_scalar: symbol.is_scalar || !described.is_empty() && described.iter().all(is_scalar),
             may_be_in_set: !(data.markers.within(section.range.start..range.end)).is_empty(),

@@ -81,7 +81,8 @@ pub fn plan<A: Architecture>(
         };
         for index in block.instructions.clone() {
             let instruction = &function.instructions[index];
-            match instruction.access {
+            let mirrored = program.globals.mirrored(instruction);
+            match mirrored.or(instruction.access) {
                 None => {}
                 Some(_) if excluded.contains(instruction.address) => {
                     planner.plan.counts.excluded += 1
@@ -91,7 +92,8 @@ pub fn plan<A: Architecture>(
                 }
                 Some(access)
                     if access.form == AccessForm::Fixed
-                        || planner.is_safe::<A>(program, &origins, index, &access)
+                        || mirrored.is_none()
+                            && planner.is_safe::<A>(program, &origins, index, &access)
                         || table_loads.binary_search(&index).is_ok() =>
                 {
                     planner.plan.counts.outside_heap += 1;

@@ -112,6 +112,8 @@ pub struct Error<'a> {
     pub address: usize,
     /// As it was when the error was found.
     pub block: Option<Block>,
+    /// The one that was overrun.
+    pub global: Option<globals::Variable>,
 }
 
 impl<'a> Error<'a> {
@@ -122,7 +124,12 @@ impl<'a> Error<'a> {
             action,
             address,
             block: None,
+            global: None,
         };
+        // An access belongs to the global in which it starts, wherever its first bad byte lies.
+        if let (Kind::GlobalBufferOverflow, Action::Access(access)) = (kind, action) {
+            error.global = globals::nearest(access.address);
+        }
         if ![
             Kind::StackBufferOverflow,
             Kind::StackSmashing,

@@ -37,10 +37,32 @@ use symbols::Symbols;
 
 /// Guarded code at `caller` is about to make `access`, of which `bad` is the first bad byte.
 pub fn bad_access(access: Access, bad: usize, caller: &Caller) -> Verdict {
+    if let Some(mirror) = globals::Mirror::of(caller.pc - 1) {
+        return bad_mirrored_access(&mirror, access, bad, caller);
+    }
     let kind = Kind::of_touching(bad);
     let site = Site::at(caller.pc, kind);
     (site.recall())
         .unwrap_or_else(|| raise(&Error::new(kind, Action::Access(access), bad), caller, site))
+}
+
+fn bad_mirrored_access(
+    mirror: &globals::Mirror,
+    checked: Access,
+    bad: usize,
+    caller: &Caller,
+) -> Verdict {
+    let (kind, bad) = (Kind::GlobalBufferOverflow, mirror.real(bad));
+    let Some(global) = mirror.overrun_by(bad) else {
+        return Verdict::Suppressed;
+    };
+    let site = Site::at(caller.pc, kind);
+    site.recall().unwrap_or_else(|| {
+        let address = mirror.real(checked.address);
+        let mut error = Error::new(kind, Action::Access(Access { address, ..checked }), bad);
+        error.global = Some(global);
+        raise(&error, caller, site)
+    })
 }
 
 pub fn double_free(address: usize, caller: &Caller) {

@@ -153,11 +153,11 @@ impl Display for Body<'_> {
         if let Some(position) = &self.position {
             frames::write_position(out, address, position, &self.symbols)?;
         }
+        if let Some(global) = &self.error.global {
+            write_global(out, address, global)?;
+        }
         match (&self.error.block, self.error.action) {
-            _ if self.position.is_some() => {}
-            (_, Action::Access(access)) if kind == Kind::GlobalBufferOverflow => {
-                write_global(out, access.address, address)?
-            }
+            _ if self.position.is_some() || self.error.global.is_some() => {}
             (Some(block), _) => write_position(out, address, block)?,
             (None, Action::Fault(_) | Action::Smash) => {}
             (None, _) => writeln!(out, "{address:#014x} is in no heap block\n")?,
@@ -221,14 +221,14 @@ fn write_position(out: &mut Formatter<'_>, address: usize, block: &Block) -> fmt
     write_distance(out, address, &(start..start + size), "region")
 }
 
-/// An access belongs to the global in which it starts, wherever its first `bad` byte lies.
-fn write_global(out: &mut Formatter<'_>, start: usize, bad: usize) -> fmt::Result {
-    let Some(globals::Variable { extent, name }) = globals::nearest(start) else {
-        return Ok(());
-    };
-    let name = Name::new(name).full;
+fn write_global(
+    out: &mut Formatter<'_>,
+    address: usize,
+    global: &globals::Variable,
+) -> fmt::Result {
+    let name = Name::new(global.name).full;
     let what = format_args!("global variable '{}'", Printable(&name));
-    write_distance(out, bad, &extent, what)?;
+    write_distance(out, address, &global.extent, what)?;
     writeln!(out)
 }
 
