@@ -74,3 +74,46 @@ impl Branches for Jumps {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+
+    use super::*;
+    use crate::buffer::Buffer;
+
+    /// Lays out random jumps, code and alignments, and reads the result back with a decoder.
+    #[test]
+    fn every_jump_reaches_its_label() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..200 {
+            let mut buffer = Buffer::default();
+            let labels: Vec<_> = (0..random.usize(1..60))
+                .map(|_| buffer.new_label())
+                .collect();
+            let mut jumps = Vec::new();
+            for &label in &labels {
+                buffer.align(random.u32(..16));
+                buffer.bind(label);
+                buffer.bytes.extend(vec![0x50; random.usize(..40)]);
+                let (kind, target) = (random.u8(..=ALWAYS), labels[random.usize(..labels.len())]);
+                buffer.branch(kind, target);
+                jumps.push((kind, target));
+            }
+            let assembled = buffer.finish::<Jumps>();
+            let decoded = Decoder::new(64, &assembled.code, DecoderOptions::NONE).into_iter();
+            let found =
+                decoded.filter(|raw| !matches!(raw.mnemonic(), Mnemonic::Nop | Mnemonic::Push));
+            let found = found.map(|raw| {
+                (
+                    condition(&raw).map_or(ALWAYS, |when| when.0),
+                    raw.near_branch_target(),
+                )
+            });
+            let expected = jumps
+                .iter()
+                .map(|&(kind, label)| (kind, assembled.offset_of(label).into()));
+            assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
+        }
+    }
+}

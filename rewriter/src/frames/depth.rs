@@ -28,6 +28,7 @@ pub enum Movement {
 
 pub struct Depths {
     pub entry: usize,
+    pub is_leaf: bool,
     /// The stack pointer's offset on reaching each instruction, not counting allocations.
     pub at: Vec<Option<i64>>,
     pub movements: Vec<Movement>,
@@ -54,6 +55,10 @@ impl Depths {
         }
         let mut depths = Self {
             entry: sole_entry(lifted, analysis)?,
+            is_leaf: function
+                .instructions
+                .iter()
+                .all(|step| !step.flow.is_call()),
             at: vec![None; function.instructions.len()],
             movements: Vec::with_capacity(function.instructions.len()),
             saves,

@@ -10,8 +10,8 @@ use weavec_arch::{Architecture, Flow, FrameStep, Operand, Operation, Register, S
 use weavec_loader::abi::Entry;
 use weavec_loader::frames::{ALLOCATION_DATA, ALLOCATION_OVERHEAD, Allocations};
 
-use super::cuts::Layout;
 use super::depth::{Depths, Movement, leaves};
+use super::layout::Layout;
 use super::references::{Reference, Use};
 use super::{Edit, Obstacle};
 use crate::analyse::{Analysis, Jump};
@@ -263,12 +263,7 @@ impl Editor<'_> {
             return Ok(());
         }
         let is_pushing = self.depths.at[index] < Some(self.depths.body);
-        let is_leaf = self
-            .analysis
-            .function
-            .instructions
-            .iter()
-            .all(|step| !step.flow.is_call());
+        let is_leaf = self.depths.is_leaf;
         let instruction = &self.analysis.function.instructions[index];
         let edit = self.edit(index);
         match reference.usage {

@@ -7,6 +7,7 @@
 mod cuts;
 mod depth;
 mod edits;
+mod layout;
 mod references;
 mod table;
 
@@ -17,10 +18,10 @@ use weavec_arch::{Address, Architecture, Decode, FrameStep};
 
 pub use table::FrameTables;
 
-use crate::analyse::Analysis;
+use crate::analyse::{Analysis, FunctionPart};
 use crate::lift::Lifted;
 use crate::program::Program;
-use cuts::Layout;
+use crate::unwind::Rows;
 use depth::Depths;
 
 /// Why a frame with address-taken locals has no redzones.
@@ -99,7 +100,10 @@ pub fn protect<A: Architecture>(
     analysis: &Analysis,
     decoder: &mut impl Decode,
 ) -> Frame {
-    if !references::may_take_addresses::<A>(analysis.function) {
+    let is_outermost = |part: &FunctionPart| part.rows.as_ref().is_some_and(Rows::is_outermost);
+    if analysis.function.parts.iter().any(is_outermost)
+        || !references::may_take_addresses::<A>(analysis.function)
+    {
         return Frame::default();
     }
     let mut attempt = || {
@@ -113,7 +117,7 @@ pub fn protect<A: Architecture>(
         let debug = program
             .debug
             .function(analysis.function.instructions[depths.entry].address);
-        let layout = Layout::choose::<A>(
+        let layout = cuts::choose::<A>(
             analysis,
             &depths,
             &references,

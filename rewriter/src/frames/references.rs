@@ -48,23 +48,18 @@ impl Reference {
 pub fn may_take_addresses<A: Architecture>(function: &Function) -> bool {
     let (sp, fp) = (A::CONVENTION.stack_pointer, A::CONVENTION.frame_pointer);
     let sets_up = |index: usize| {
-        let described = function.part_of(index).rows.is_some();
         let is_cfa = |next| {
             function
                 .cfa(next)
-                .is_some_and(|(register, _)| register == fp)
+                .is_none_or(|(register, _)| register == fp)
         };
-        if described {
-            function.next(index).is_some_and(is_cfa)
-        } else {
-            index < 3
-        }
+        function.next(index).is_some_and(is_cfa)
     };
     let mut bases = RegisterSet::from(sp);
     for (index, instruction) in function.instructions.iter().enumerate() {
         match instruction.operation {
             Operation::Compute { to, value }
-                if to == fp && value.base == Some(sp) && sets_up(index) =>
+                if to == fp && value == Operand::at(sp, 0) && sets_up(index) =>
             {
                 bases |= fp
             }

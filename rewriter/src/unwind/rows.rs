@@ -124,6 +124,14 @@ impl Rows {
         }
     }
 
+    /// Whether it starts a process or a thread, and so has no caller.
+    pub fn is_outermost(&self) -> bool {
+        self.0[0]
+            .rules
+            .iter()
+            .any(|(_, rule)| matches!(rule, Step::Undefined(_)))
+    }
+
     /// The lowest place, from the canonical frame address, where any register is saved. `None` if
     /// some rule is more than that.
     pub fn lowest_save(&self) -> Option<i64> {

@@ -1,0 +1,74 @@
+//! Where a frame's pieces lie once its gaps are inserted.
+
+use std::ops::Range;
+
+use weavec_loader::frames::Allocations;
+
+use super::{Description, Variable};
+use crate::debug::DebugFunction;
+
+pub struct Layout {
+    /// From the top down, each with the size of its gap.
+    pub cuts: Vec<(i64, i64)>,
+    /// Padding inside the block, as it lay in the original.
+    pub padding: Vec<Range<i64>>,
+    /// For each reference, an offset in the piece that it moves with.
+    pub anchors: Vec<i64>,
+    pub variables: Vec<Variable>,
+    pub has_allocations: bool,
+}
+
+impl Layout {
+    /// How far down the byte at `offset` moves.
+    pub fn shift(&self, offset: i64) -> i64 {
+        self.cuts
+            .iter()
+            .take_while(|(cut, _)| *cut > offset)
+            .map(|(_, gap)| gap)
+            .sum()
+    }
+
+    pub fn growth(&self) -> i64 {
+        self.shift(i64::MIN)
+    }
+
+    /// Where the frame keeps its [`Allocations`], which take the bottom of the lowest gap.
+    pub fn allocations(&self) -> Option<i64> {
+        self.cuts
+            .last()
+            .filter(|_| self.has_allocations)
+            .map(|(cut, _)| cut - self.growth())
+    }
+
+    fn moved(&self, place: &Range<i64>) -> Range<i64> {
+        let shift = self.shift(place.start);
+        place.start - shift..place.end - shift
+    }
+
+    pub fn redzones(&self) -> Vec<Range<i64>> {
+        let gaps = self.cuts.iter().map(|&(cut, gap)| {
+            let end = cut - self.shift(cut);
+            let kept = if self.allocations() == Some(end - gap) {
+                size_of::<Allocations>() as i64
+            } else {
+                0
+            };
+            end - gap + kept..end
+        });
+        gaps.chain(self.padding.iter().map(|padding| self.moved(padding)))
+            .collect()
+    }
+
+    pub fn describe(&self, debug: Option<&DebugFunction>) -> Description {
+        let moved = |variable: &Variable| Variable {
+            place: self.moved(&variable.place),
+            ..variable.clone()
+        };
+        Description {
+            function: debug.map(|debug| debug.name.clone()).unwrap_or_default(),
+            redzones: self.redzones(),
+            variables: self.variables.iter().map(moved).collect(),
+            allocations: self.allocations(),
+        }
+    }
+}
