@@ -9,7 +9,7 @@ use crate::globals::{Data, Globals};
 use crate::unwind::Frames;
 
 /// The most address space that an image may span, so that all additions stay within reach.
-pub const LARGEST_IMAGE: u64 = 1 << 30;
+pub const LARGEST_IMAGE: u64 = 1792 << 20;
 
 #[derive(Clone)]
 pub struct Segment<'a> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use weavec_arch::{Address, Decode, Instruction};
 
-use crate::program::{LARGEST_IMAGE, Program, size};
+use crate::program::{Program, size};
 
 /// The part's instructions, by address. `entries` are known ways into it.
 pub fn decode_part(
@@ -53,7 +53,7 @@ pub fn decode_part(
 
 /// What names an address far outside the image is data, and could not be encoded elsewhere.
 pub fn stays_in_reach(program: &Program, instruction: &Instruction) -> bool {
-    const MARGIN: i64 = LARGEST_IMAGE as i64 / 16;
+    const MARGIN: i64 = 16 << 20;
     instruction
         .reference
         .or(instruction.flow.target())
