@@ -140,7 +140,7 @@ impl Depot {
 /// Never zero, which is an empty entry's.
 #[inline(always)]
 fn rule_tag(pc: usize) -> u32 {
-    (pc >> (RULE_BITS - 1) ^ pc >> 30) as u32 % CAPACITY as u32 | 1
+    ((pc >> (RULE_BITS - 1) ^ pc >> 30) % CAPACITY) as u32 | 1
 }
 
 /// The bits of a hash that its place in the cache does not give, with room for a node under them.
