@@ -60,6 +60,16 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// How many frames have redzones, and how many have address-taken locals.
+    pub fn frames(&self) -> Option<(u64, u64)> {
+        let text = self.outcome.stderr_text();
+        let line = text
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("frames "))?;
+        let mut numbers = line.split_whitespace().filter_map(|word| word.parse().ok());
+        numbers.next().zip(numbers.next())
+    }
+
     pub fn parse(outcome: Outcome) -> Result<Self> {
         let text = outcome.stderr_text();
         let figure = |label| {

@@ -8,6 +8,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
@@ -18,6 +19,10 @@ use weavec_tests::{packages, workspace};
 use jobs::{JOBS, Job};
 
 const LEAST_PERCENT_GUARDED: f64 = 99.0;
+const LEAST_PERCENT_OF_FRAMES: u64 = 90;
+
+/// For each program that passed: its frames with redzones, and those with address-taken locals.
+static FRAMES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::from_args();
@@ -37,7 +42,23 @@ fn main() -> Result<ExitCode> {
     trials.push(Trial::test("python3.11 is stopped at a bug", move || {
         Ok(check_python_is_stopped(&tool).map_err(|error| format!("{error:#}"))?)
     }));
-    Ok(libtest_mimic::run(&arguments, trials).exit_code())
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    check_frames()?;
+    Ok(conclusion.exit_code())
+}
+
+/// Judges only a run of every job, as a small program has few frames.
+fn check_frames() -> Result<()> {
+    let frames = FRAMES.lock().expect("no holder panics");
+    if frames.len() == JOBS.len() {
+        let (protected, all) = (frames.iter()).fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+        println!("{protected} of {all} frames with address-taken locals have redzones");
+        ensure!(
+            100 * protected >= LEAST_PERCENT_OF_FRAMES * all,
+            "that is too few"
+        );
+    }
+    Ok(())
 }
 
 /// The percentage is the tool's own claim; this shows that a stock program's checks are live.
@@ -68,6 +89,8 @@ fn check(job: &Job, tool: &Tool) -> Result<()> {
         "too little is guarded\n{}",
         summary.outcome
     );
+    let frames = summary.frames().context("the summary counts no frames")?;
+    FRAMES.lock().expect("no holder panics").push(frames);
     Ok(())
 }
 
