@@ -11,9 +11,22 @@ use anyhow::{Result, ensure};
 use weavec_tests::process::{Outcome, Run};
 use weavec_tests::workspace;
 
-/// Differences that are memory errors in the program: a trial's name, and part of the line.
+/// Differences that are memory errors in the program: a trial's name, a kind and a function.
 /// docs/upstream-suites.md explains each.
-const KNOWN: &[(&str, &str)] = &[];
+const KNOWN: &[(&str, &str, &str)] = &[
+    ("sqlite/veryquick", "heap-use-after-free", "sqlite3Close"),
+    ("sqlite/veryquick", "heap-use-after-free", "sqlite3_errmsg"),
+    (
+        "sqlite/veryquick",
+        "heap-use-after-free",
+        "sqlite3_errmsg16",
+    ),
+    (
+        "sqlite/veryquick",
+        "heap-use-after-free",
+        "sqlite3SafetyCheckOk",
+    ),
+];
 
 /// One of the two runs.
 pub struct Side<'a> {
@@ -79,7 +92,11 @@ pub fn compare(
 
     let expected = BTreeSet::from_iter(expected.lines());
     let found = BTreeSet::from_iter(found.iter().map(String::as_str));
-    let is_known = |line: &str| (KNOWN.iter()).any(|it| it.0 == name && line.contains(it.1));
+    let is_known = |line: &str| {
+        KNOWN.iter().any(|&(trial, kind, function)| {
+            trial == name && line.contains(kind) && line.ends_with(&format!(" in {function}"))
+        })
+    };
     let differences = (expected.difference(&found).map(|line| format!("- {line}")))
         .chain(found.difference(&expected).map(|line| format!("+ {line}")))
         .filter(|line| !is_known(line));
