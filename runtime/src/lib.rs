@@ -9,6 +9,8 @@ pub mod check;
 #[cfg(feature = "shared")]
 mod exports;
 pub mod globals;
+#[cfg(feature = "shared")]
+mod guards;
 pub mod heap;
 pub mod images;
 pub mod linking;

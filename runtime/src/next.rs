@@ -45,6 +45,10 @@ impl Symbol {
         self.known()
     }
 
+    pub fn name(&self) -> &'static [u8] {
+        &self.name.as_bytes()[..self.name.len() - 1]
+    }
+
     #[inline]
     pub fn known(&self) -> Option<usize> {
         Some(self.address.load(Relaxed)).filter(|&address| address != 0)
@@ -62,8 +66,7 @@ impl Symbol {
 
     #[cold]
     fn resolve_next(&self) -> Option<usize> {
-        let name = &self.name.as_bytes()[..self.name.len() - 1];
-        let address = linking::next_definition(name, || self.resolve_in(libc::RTLD_NEXT));
+        let address = linking::next_definition(self.name(), || self.resolve_in(libc::RTLD_NEXT));
         self.address.store(address.unwrap_or(0), Relaxed);
         address
     }

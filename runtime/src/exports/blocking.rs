@@ -1,5 +1,7 @@
 //! The calls that a signal would cut short even under `SA_RESTART`, and those in which idle
 //! threads wait. A thread inside one is parked, and a sweep does not signal it.
+//!
+//! Those that also have a call guard are in the guards' table instead, as `parked`.
 
 use core::ffi::c_int;
 
@@ -24,15 +26,11 @@ macro_rules! blocking_calls {
 blocking_calls! {
     enter {
         // Transfers, which come up short, or fail on a socket with a timeout.
-        read, __read_chk, readv, preadv2, preadv64v2, write, writev, pwritev2, pwritev64v2,
-        recv, __recv_chk, recvfrom, __recvfrom_chk, recvmsg, recvmmsg,
-        send, sendto, sendmsg, sendmmsg, accept, accept4, connect,
-        sendfile, sendfile64, splice, tee, vmsplice, copy_file_range, getrandom, tcdrain,
+        recvmmsg, sendmmsg, sendfile, sendfile64, splice, tee, vmsplice, copy_file_range, tcdrain,
         // Waiting for descriptors.
-        poll, __poll_chk, ppoll, __ppoll_chk, select, pselect,
-        epoll_wait, epoll_pwait, epoll_pwait2, aio_suspend, aio_suspend64,
+        select, pselect, aio_suspend, aio_suspend64,
         // Waiting for time or signals.
-        sleep, usleep, nanosleep, clock_nanosleep, thrd_sleep,
+        sleep, usleep, clock_nanosleep, thrd_sleep,
         pause, sigsuspend, sigwait, sigwaitinfo, sigtimedwait,
         // Waiting for other threads and processes.
         sem_wait, sem_timedwait, sem_clockwait, semop, semtimedop, msgrcv, msgsnd,
@@ -54,7 +52,7 @@ pub fn resolve() {
 }
 
 /// Gives the function to call.
-extern "C" fn enter(symbol: &Symbol, sp: usize) -> usize {
+pub extern "C" fn enter(symbol: &Symbol, sp: usize) -> usize {
     let function = symbol.address();
     thread::park(sp);
     function

@@ -1,6 +1,6 @@
 //! The C symbols by which the runtime takes libc's place.
 
-mod blocking;
+pub(crate) mod blocking;
 mod cxx;
 mod exit;
 mod loader;
@@ -34,6 +34,7 @@ extern "C" fn start() {
 }
 
 fn resolve() {
+    crate::guards::resolve();
     blocking::resolve();
     open::DLOPEN.address();
     cxx::resolve();

@@ -122,6 +122,31 @@ pub fn is_exported(name: &[u8]) -> bool {
     Tables::own().export(name).is_some()
 }
 
+/// Makes lookups pass over these exports of the runtime.
+pub fn withdraw<'a>(names: impl Iterator<Item = &'a [u8]>) {
+    let mut edits = Edits::default();
+    (names.filter_map(|name| Tables::own().export(name))).for_each(|entry| edits.withdraw(entry));
+    edits.apply();
+}
+
+/// Sends the runtime's own calls of `name` to `target`. It allocates nothing.
+pub fn bind_own_calls(name: &[u8], target: usize) {
+    use crate::os::{memory, page_size};
+    for slot in Tables::own()
+        .slots()
+        .filter(|slot| slot.symbol.is_called(name))
+    {
+        let page = slot.address / page_size() * page_size()..slot.address + size_of::<usize>();
+        // SAFETY: the runtime is bound at once, so its slots lie in pages that are only read.
+        unsafe {
+            if memory::protect(&page, libc::PROT_READ | libc::PROT_WRITE) {
+                machine::store(slot.address, target);
+                memory::protect(&page, libc::PROT_READ);
+            }
+        }
+    }
+}
+
 /// Decides who allocates. `true` the first time only, and only if that is no longer this `malloc`.
 #[inline]
 pub fn settle() -> bool {

@@ -162,7 +162,7 @@ impl Entry {
         names.wrapping_add(self.raw.st_name as usize)
     }
 
-    fn is_called(&self, name: &[u8]) -> bool {
+    pub fn is_called(&self, name: &[u8]) -> bool {
         let start = self.name_start();
         // SAFETY: it stops at the first difference, and so at the terminator.
         (name.iter().chain(&[0]).enumerate()).all(|(at, &byte)| unsafe { *start.add(at) } == byte)

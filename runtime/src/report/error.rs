@@ -19,17 +19,39 @@ pub enum Kind {
     StackBufferOverflow,
     StackSmashing,
     StackOverflow,
+    IntraObjectOverflow,
+    MemcpyOverlap,
+    StrcpyOverlap,
+    StrncpyOverlap,
+    StrcatOverlap,
+    StrncatOverlap,
+    WmemcpyOverlap,
+    WcscpyOverlap,
+    WcsncpyOverlap,
+    WcscatOverlap,
+    WcsncatOverlap,
     MemoryFault,
 }
 
 impl Kind {
     /// All but the crashes, which nothing can go on from.
-    pub const SUPPRESSIBLE: [Self; 9] = [
+    pub const SUPPRESSIBLE: [Self; 20] = [
         Self::HeapBufferOverflow,
         Self::HeapUseAfterFree,
         Self::DoubleFree,
         Self::InvalidFree,
         Self::AllocDeallocMismatch,
+        Self::IntraObjectOverflow,
+        Self::MemcpyOverlap,
+        Self::StrcpyOverlap,
+        Self::StrncpyOverlap,
+        Self::StrcatOverlap,
+        Self::StrncatOverlap,
+        Self::WmemcpyOverlap,
+        Self::WcscpyOverlap,
+        Self::WcsncpyOverlap,
+        Self::WcscatOverlap,
+        Self::WcsncatOverlap,
         Self::UseAfterPoison,
         Self::ContainerOverflow,
         Self::GlobalBufferOverflow,
@@ -50,6 +72,17 @@ impl Kind {
             Self::StackBufferOverflow => "stack-buffer-overflow",
             Self::StackSmashing => "stack-smashing",
             Self::StackOverflow => "stack-overflow",
+            Self::IntraObjectOverflow => "intra-object-overflow",
+            Self::MemcpyOverlap => "memcpy-param-overlap",
+            Self::StrcpyOverlap => "strcpy-param-overlap",
+            Self::StrncpyOverlap => "strncpy-param-overlap",
+            Self::StrcatOverlap => "strcat-param-overlap",
+            Self::StrncatOverlap => "strncat-param-overlap",
+            Self::WmemcpyOverlap => "wmemcpy-param-overlap",
+            Self::WcscpyOverlap => "wcscpy-param-overlap",
+            Self::WcsncpyOverlap => "wcsncpy-param-overlap",
+            Self::WcscatOverlap => "wcscat-param-overlap",
+            Self::WcsncatOverlap => "wcsncat-param-overlap",
             Self::MemoryFault => "memory-fault",
         }
     }
@@ -77,6 +110,10 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
     Access(crate::check::Access),
+    /// A fortified call writes past the object, of this size, that the compiler described.
+    PastObject(crate::check::Access, usize),
+    /// The starts and ends of a copy's destination and source.
+    Overlap([(usize, usize); 2]),
     Release,
     Mismatch {
         allocated_by: &'a str,

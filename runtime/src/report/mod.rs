@@ -20,14 +20,16 @@ mod symbols;
 pub mod system;
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use crate::check::Access;
 use crate::module::Module;
 use crate::trace::{self, Caller};
 use crate::{globals, images, process, shadow, stack};
 pub use control::init;
-pub use damage::expect_damage;
-use error::{Action, Error, Kind, Operation};
+pub use damage::{MAX_REPAIR, damaged, expect_damage, restore_poison};
+pub use error::Kind;
+use error::{Action, Error, Operation};
 pub use outcome::failure;
 pub use render::Printable;
 use session::Session;
@@ -63,6 +65,22 @@ fn bad_mirrored_access(
         error.global = Some(global);
         raise(&error, caller, site)
     })
+}
+
+/// The library call at `caller` makes `access`, of which `bad` is the first bad byte.
+pub fn bad_range(access: Access, bad: usize, caller: &Caller) -> Verdict {
+    raise_in_call(Kind::of_touching(bad), Action::Access(access), bad, caller)
+}
+
+/// The fortified call at `caller` writes addressable memory beyond `object`.
+pub fn intra_object(access: Access, object: Range<usize>, caller: &Caller) {
+    let action = Action::PastObject(access, object.len());
+    raise_in_call(Kind::IntraObjectOverflow, action, object.end, caller);
+}
+
+pub fn overlap(kind: Kind, to: Range<usize>, from: Range<usize>, caller: &Caller) {
+    let action = Action::Overlap([(to.start, to.end), (from.start, from.end)]);
+    raise_in_call(kind, action, to.start.max(from.start), caller);
 }
 
 pub fn double_free(address: usize, caller: &Caller) {

@@ -97,6 +97,15 @@ impl Display for Heading<'_> {
                     access.size, access.address
                 )
             }
+            Action::PastObject(access, object_size) => write!(
+                out,
+                "WRITE of size {} at {:#014x}, past the end of a {object_size}-byte object,",
+                access.size, access.address
+            ),
+            Action::Overlap([(a, a_end), (b, b_end)]) => write!(
+                out,
+                "memory ranges [{a:#014x},{a_end:#014x}) and [{b:#014x},{b_end:#014x}) overlap in"
+            ),
             Action::Release => write!(out, "RELEASE of {address:#014x}"),
             Action::Mismatch {
                 allocated_by,
@@ -159,7 +168,10 @@ impl Display for Body<'_> {
         match (&self.error.block, self.error.action) {
             _ if self.position.is_some() || self.error.global.is_some() => {}
             (Some(block), _) => write_position(out, address, block)?,
-            (None, Action::Fault(_) | Action::Smash) => {}
+            (
+                None,
+                Action::Fault(_) | Action::Smash | Action::PastObject(..) | Action::Overlap(_),
+            ) => {}
             (None, _) => writeln!(out, "{address:#014x} is in no heap block\n")?,
         }
         for (verb, thread, stack) in &self.history {

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::repair::{MAX_BYTES, Repair, STEPS_PAST_SITE};
+use super::repair::{Repair, STEPS_PAST_SITE};
 use crate::report::system;
 use crate::{images, os};
 
@@ -74,7 +74,7 @@ impl Stepping {
         // SAFETY: guarded code is readable, and the stubs follow it.
         let opcode = unsafe { [0, 1].map(|at| ((pc + at) as *const u8).read()) };
         matches!(opcode, [0x9C, _] | [0x66, 0x9C] | [0x0F, 0x05])
-            || self.steps > 2 * MAX_BYTES
+            || self.steps > 2 * crate::report::MAX_REPAIR
             || self.steps_past_site > STEPS_PAST_SITE
             || (self.steps_past_site > 0 && self.repair.is_needed())
     }

@@ -1,0 +1,200 @@
+//! The guards' entry code, and the arm64 calling convention of Linux.
+
+use core::arch::naked_asm;
+use core::ffi::CStr;
+use core::mem::{MaybeUninit, offset_of};
+
+use super::Guard;
+use super::call::Notes;
+use super::format::Class;
+use super::uses::Arg;
+use crate::os::pairs;
+use crate::trace::Caller;
+
+/// libc has only one version of each.
+pub const STRICT_MEMCPY: Option<&[u8]> = None;
+pub const REALPATH_VERSION: Option<&CStr> = None;
+
+const WORD: usize = size_of::<usize>();
+
+/// A call's registers. It starts with the areas that a `va_list` points to.
+#[repr(C, align(16))]
+pub struct Frame {
+    pub integers: [usize; 8],
+    vectors: [u128; 8],
+    pub result: usize,
+    pub guard: &'static Guard,
+    /// An address in the export, which has no frame of its own.
+    export: usize,
+    /// Leads to the program's `x29`, the return address, and the arguments on the stack.
+    base: *const usize,
+    pub notes: MaybeUninit<Notes>,
+}
+
+impl Frame {
+    /// The export as it was entered, which makes it a report's first frame.
+    pub fn caller(&self) -> Caller {
+        // SAFETY: the entry code stored it.
+        let fp = unsafe { *self.base };
+        Caller::linked(
+            self.export,
+            self.base as usize + 2 * WORD,
+            fp,
+            self.return_address(),
+        )
+    }
+
+    pub fn return_address(&self) -> usize {
+        // SAFETY: the entry code stored it.
+        unsafe { *self.base.add(1) }
+    }
+
+    /// What `va_start` gives after this argument, when all before it are integers.
+    pub fn values_after(&self, last: Arg) -> VaList {
+        VaList {
+            stack: self.base as usize + 2 * WORD,
+            integers_end: self.integers.as_ptr_range().end as usize,
+            vectors_end: self.vectors.as_ptr_range().end as usize,
+            integer_offset: (i32::from(last) - 7) * WORD as i32,
+            vector_offset: -(size_of_val(&self.vectors) as i32),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct VaList {
+    stack: usize,
+    integers_end: usize,
+    vectors_end: usize,
+    integer_offset: i32,
+    vector_offset: i32,
+}
+
+impl VaList {
+    /// Steps over a value, and gives its address.
+    #[inline]
+    pub fn step(&mut self, class: Class) -> usize {
+        let (offset, end, size) = match class {
+            Class::Integer => (&mut self.integer_offset, self.integers_end, 8),
+            _ => (&mut self.vector_offset, self.vectors_end, 16),
+        };
+        if *offset < 0 {
+            *offset += size;
+            return end.wrapping_add_signed((*offset - size) as isize);
+        }
+        let size = if class == Class::LongDouble { 16 } else { WORD };
+        self.stack = self.stack.next_multiple_of(size) + size;
+        self.stack - size
+    }
+
+    /// How many words of the stack it has passed since `start`.
+    pub fn stack_words_since(&self, start: &Self) -> usize {
+        (self.stack - start.stack) / WORD
+    }
+}
+
+/// Exports `$name`, which enters `$guard`'s rules, after the shortcut `$fast` if there is one.
+macro_rules! export {
+    ($name:ident, $guard:path $(, $fast:path)?) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                $(
+                    concat!("adrp x4, {guard} // for ", stringify!($fast)),
+                    "add x4, x4, :lo12:{guard}",
+                    "adr x5, 2f",
+                    "b {fast}",
+                )?
+                "2: adrp x9, {guard}",
+                "add x9, x9, :lo12:{guard}",
+                "adr x10, .",
+                "b {enter}",
+                ".cfi_endproc",
+                guard = sym $guard,
+                enter = sym $crate::guards::machine::enter,
+                $(fast = sym $fast,)?
+            )
+        }
+    };
+}
+pub(super) use export;
+
+/// Runs the guard in `x9` for the export at `x10`. The arguments and the result pass through
+/// untouched, whatever their types, and unwinding finds nothing to clean up.
+#[unsafe(naked)]
+pub unsafe extern "C" fn enter() {
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, -16]!",
+        "mov x29, sp",
+        ".cfi_def_cfa x29, 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "sub sp, sp, {size}",
+        pairs!(stp; x0 x1 0, x2 x3 16, x4 x5 32, x6 x7 48, q0 q1 64, q2 q3 96, q4 q5 128, q6 q7 160),
+        "stp x9, x10, [sp, {guard}]",
+        "str x29, [sp, {base}]",
+        "mov x0, sp",
+        "bl {before}",
+        "mov x16, x0",
+        "mov x11, x1",
+        pairs!(ldp; x0 x1 0, x2 x3 16, x4 x5 32, x6 x7 48, q0 q1 64, q2 q3 96, q4 q5 128, q6 q7 160),
+        "ldr x9, [sp, {guard}]",
+        "tbz x11, 63, 2f",
+        ".cfi_remember_state",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "br x16",
+        ".cfi_restore_state",
+        // Copy the arguments on the stack, in pairs to keep its alignment.
+        "2: add x11, x11, 1",
+        "lsr x11, x11, 1",
+        "3: cbz x11, 4f",
+        "add x12, x29, x11, lsl 4",
+        "ldp x12, x13, [x12]",
+        "stp x12, x13, [sp, -16]!",
+        "sub x11, x11, 1",
+        "b 3b",
+        "4: blr x16",
+        "sub sp, x29, {size}",
+        "str x0, [sp, {result}]",
+        "str q0, [sp, 64]",
+        "mov x0, sp",
+        "bl {after}",
+        "ldr q0, [sp, 64]",
+        "ldr x0, [sp, {result}]",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+        size = const size_of::<Frame>(),
+        result = const offset_of!(Frame, result),
+        guard = const offset_of!(Frame, guard),
+        base = const offset_of!(Frame, base),
+        before = sym super::before,
+        after = sym super::after,
+    )
+}
+
+/// Calls the function of the guard in `x9` with the thread parked.
+#[unsafe(naked)]
+pub unsafe extern "C" fn parked() {
+    naked_asm!(
+        ".cfi_startproc",
+        "adrp x10, {enter}",
+        "add x10, x10, :lo12:{enter}",
+        "b {call_parked}",
+        ".cfi_endproc",
+        enter = sym crate::exports::blocking::enter,
+        call_parked = sym crate::exports::machine::call_parked,
+    )
+}

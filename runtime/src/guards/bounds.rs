@@ -1,0 +1,46 @@
+//! The range tests behind every guard. Only this file knows what kinds of object there are.
+
+use crate::heap::HEAP;
+use crate::os::PAGE;
+use crate::{globals, shadow, stack};
+
+/// More than any object holds.
+pub const UNBOUNDED: usize = 1 << 43;
+
+/// The first byte of a range that a call may not touch. The pointer may be wild, and memory that
+/// nothing is known about passes.
+#[inline(always)]
+pub fn first_bad(address: usize, len: usize) -> Option<usize> {
+    if HEAP.contains(address) {
+        shadow::first_bad(address, len)
+    } else if stack::is_near(address)
+        && let Some(bad) = stack::first_bad(address, len)
+    {
+        Some(bad)
+    } else {
+        let past_global = globals::end_of(address).filter(|end| end - address < len);
+        shadow::first_bad(address, past_global.map_or(len, |end| end - address)).or(past_global)
+    }
+}
+
+#[inline(always)]
+pub fn fits(address: usize, len: usize) -> bool {
+    first_bad(address, len).is_none()
+}
+
+/// How many bytes a call may surely touch from `address` on; [`first_bad`] judges any beyond.
+///
+/// Unless that is [`UNBOUNDED`], a guard may read them too. Otherwise the pointer may be wild,
+/// which is for the function to find out.
+#[inline(always)]
+pub fn room(address: usize) -> usize {
+    let end = if HEAP.contains(address) {
+        shadow::first_bad(address, UNBOUNDED)
+    } else {
+        // In memory of unknown extent, only the first page can be searched for marks.
+        let end = stack::limit(address).or_else(|| globals::end_of(address));
+        let len = end.map_or(PAGE - address % PAGE, |end| end - address);
+        shadow::first_bad(address, len).or(end)
+    };
+    end.map_or(UNBOUNDED, |end| end - address)
+}

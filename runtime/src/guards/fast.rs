@@ -1,0 +1,155 @@
+//! Shortcuts for the hottest functions. Each either proves a call correct and makes it, or hands
+//! it on, undone, to the table's rules, which alone report.
+//!
+//! All take the function's first four arguments, its guard, and the entry to its rules.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::bounds::{UNBOUNDED, fits, room};
+use super::table::strings;
+use super::text::{Unit, is_plainly_terminated};
+use super::{Guard, invoke};
+
+macro_rules! shortcuts {
+    ($($(#[$doc:meta])* fn $name:ident($arguments:pat, $real:pat) $body:block)*) => {$(
+        $(#[$doc])*
+        pub unsafe extern "C" fn $name(
+            a: usize, b: usize, c: usize, d: usize, guard: &Guard, rules: usize,
+        ) -> usize {
+            let arguments @ $arguments = [a, b, c, d];
+            let real = guard.in_libc.load(Relaxed);
+            let $real = real;
+            let outcome = if real == 0 { Outcome::Proven(false) } else { $body };
+            match outcome {
+                Outcome::Done(result) => result,
+                // SAFETY: either one is the function that the program called.
+                Outcome::Proven(proven) => unsafe {
+                    invoke(if proven { real } else { rules }, arguments)
+                },
+            }
+        }
+    )*};
+}
+
+enum Outcome {
+    /// The call is yet to be made.
+    Proven(bool),
+    Done(usize),
+}
+use Outcome::{Done, Proven};
+
+shortcuts! {
+    fn copy([to, from, len, _], _) { Proven(may_copy(to, from, len)) }
+    fn copy_fortified([to, from, len, size], _) { Proven(len <= size && may_copy(to, from, len)) }
+    /// For `memmove` and `memcmp`.
+    fn two_ranges([a, b, len, _], _) { Proven(fits(a, len) && fits(b, len)) }
+    fn fill([to, _, len, _], _) { Proven(fits(to, len)) }
+    fn fill_fortified([to, _, len, size], _) { Proven(len <= size && fits(to, len)) }
+    fn find_byte([start, _, len, _], _) { Proven(fits(start, len)) }
+    fn records([start, size, count, _], _) { Proven(fits(start, size.saturating_mul(count))) }
+    fn read_line([line, size, ..], _) { Proven(fits(line, size as u32 as usize)) }
+    fn measure([string, ..], real) {
+        read_then_test(real, [string, 0], |length| length + 1)
+    }
+    fn measure_up_to([string, limit, ..], real) {
+        read_then_test(real, [string, limit], |length| limit.min(length + 1))
+    }
+    /// For a function that reads no further than the terminator of its first argument.
+    fn one_string([string, ..], _) { Proven(is_plainly_terminated(string, room(string))) }
+    fn find_character([string, wanted, ..], _) {
+        let room = room(string);
+        if is_plainly_terminated(string, room) {
+            Proven(true)
+        } else {
+            find_in_long_string(string, wanted, room)
+        }
+    }
+    fn two_strings([a, b, ..], _) {
+        Proven(is_plainly_terminated(a, room(a)) && is_plainly_terminated(b, room(b)))
+    }
+    fn compare([a, b, ..], _) { compare_up_to(a, b, UNBOUNDED) }
+    fn compare_limited([a, b, limit, _], _) { compare_up_to(a, b, limit) }
+    fn copy_string([to, from, ..], _) { copy_with_terminator(to, from, UNBOUNDED, |_| to) }
+    fn copy_string_fortified([to, from, size, _], _) { copy_with_terminator(to, from, size, |_| to) }
+    fn copy_string_to_end([to, from, ..], _) { copy_with_terminator(to, from, UNBOUNDED, |end| end) }
+}
+
+#[inline(always)]
+fn may_copy(to: usize, from: usize, len: usize) -> bool {
+    to.abs_diff(from) >= len && fits(to, len) && fits(from, len)
+}
+
+/// Reading a redzone does no harm, and a function that only reads can be run again.
+#[inline(always)]
+fn read_then_test(
+    real: usize,
+    [string, second]: [usize; 2],
+    extent: impl Fn(usize) -> usize,
+) -> Outcome {
+    let room = room(string);
+    if room == UNBOUNDED || room == 0 {
+        return Proven(room != 0);
+    }
+    // SAFETY: it is the program's own call.
+    let result = unsafe { invoke(real, [string, second, 0, 0]) };
+    if extent(result) <= room {
+        Done(result)
+    } else {
+        Proven(false)
+    }
+}
+
+#[inline(always)]
+fn find_in_long_string(string: usize, wanted: usize, room: usize) -> Outcome {
+    if room == 0 {
+        return Proven(false);
+    }
+    // SAFETY: it reads what `strchr` does, and also tells where the string ended.
+    unsafe {
+        let stop = strings::strchrnul.call([string, wanted, 0, 0]);
+        match stop - string < room {
+            true if Unit::Byte.read(stop) == u32::from(wanted as u8) => Done(stop),
+            true => Done(0),
+            false => Proven(false),
+        }
+    }
+}
+
+#[inline(always)]
+fn compare_up_to(a: usize, b: usize, limit: usize) -> Outcome {
+    let (room_a, room_b) = (room(a), room(b));
+    let common = room_a.min(room_b);
+    if limit <= common || (is_plainly_terminated(a, room_a) && is_plainly_terminated(b, room_b)) {
+        return Proven(true);
+    }
+    // SAFETY: the program's own comparison reads as much, and equal strings end together.
+    unsafe {
+        let order = strings::strncmp.call([a, b, common, 0]);
+        let is_decided = order as i32 != 0 || Unit::Byte.length(a, common) < common;
+        if is_decided {
+            Done(order)
+        } else {
+            Proven(false)
+        }
+    }
+}
+
+/// The length has to be known first, and `memmove` then does the rest faster than `strcpy`.
+#[inline(always)]
+fn copy_with_terminator(
+    to: usize,
+    from: usize,
+    size: usize,
+    result: impl Fn(usize) -> usize,
+) -> Outcome {
+    let limit = room(from).min(room(to)).min(size);
+    // SAFETY: the program's own copy reads and writes as much.
+    unsafe {
+        let length = Unit::Byte.length(from, limit);
+        if length >= limit || to.abs_diff(from) <= length {
+            return Proven(false);
+        }
+        strings::memmove.call([to, from, length + 1, 0]);
+        Done(result(to + length))
+    }
+}

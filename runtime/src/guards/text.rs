@@ -1,0 +1,94 @@
+//! Measuring strings without leaving their objects.
+
+use super::bounds::{self, UNBOUNDED};
+use super::table::strings;
+use super::uses::Case;
+use crate::os::PAGE;
+
+/// The size of a character.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Byte = 1,
+    Wide = size_of::<libc::wchar_t>() as isize,
+}
+
+impl Unit {
+    pub fn bytes(self, characters: usize) -> usize {
+        characters.saturating_mul(self as usize)
+    }
+
+    /// How many whole characters these bytes hold.
+    pub fn within(self, bytes: usize) -> usize {
+        match self {
+            Self::Byte => bytes,
+            Self::Wide => bytes / Self::Wide as usize,
+        }
+    }
+
+    /// # Safety
+    /// The character is readable.
+    #[inline(always)]
+    pub unsafe fn read(self, address: usize) -> u32 {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match self {
+                Self::Byte => (address as *const u8).read().into(),
+                Self::Wide => (address as *const u32).read_unaligned(),
+            }
+        }
+    }
+
+    /// The length of a string, up to `limit`.
+    ///
+    /// # Safety
+    /// It is readable that far, or the guarded function faults on it too.
+    #[inline]
+    pub unsafe fn length(self, string: usize, limit: usize) -> usize {
+        let measure = match self {
+            Self::Byte => &strings::strnlen,
+            Self::Wide => &strings::wcsnlen,
+        };
+        // SAFETY: as the caller promises.
+        unsafe { measure.call([string, limit.min(UNBOUNDED), 0, 0]) }
+    }
+
+    /// The length of a string, up to `limit` or the end of its object.
+    ///
+    /// # Safety
+    /// The guarded function reads it too.
+    pub unsafe fn length_in_bounds(self, string: usize, limit: usize) -> usize {
+        // SAFETY: as the caller promises.
+        unsafe { self.length(string, limit.min(self.within(bounds::room(string)))) }
+    }
+
+    /// The bytes that it takes to find that a string has this length, looking no further than
+    /// `limit` characters.
+    pub fn extent(self, length: usize, limit: usize) -> usize {
+        self.bytes((length + 1).min(limit))
+    }
+
+    /// Whether two strings are equal and unfinished after `count` characters.
+    ///
+    /// # Safety
+    /// The guarded function compares them too.
+    pub unsafe fn run_on(self, case: Case, [a, b]: [usize; 2], count: usize) -> bool {
+        let compare = match (self, case) {
+            (Self::Byte, Case::Exact) => &strings::strncmp,
+            (Self::Byte, Case::Ignored) => &strings::strncasecmp,
+            (Self::Wide, Case::Exact) => &strings::wcsncmp,
+            (Self::Wide, Case::Ignored) => &strings::wcsncasecmp,
+        };
+        // SAFETY: as the caller promises.
+        unsafe { compare.call([a, b, count, 0]) as i32 == 0 && self.length(a, count) == count }
+    }
+}
+
+/// Whether a narrow string with this much room is seen at a glance to stay inside it. Most do,
+/// since a block either fits its string or still ends in the zeroes that it started with.
+#[inline(always)]
+pub fn is_plainly_terminated(string: usize, room: usize) -> bool {
+    // Another page may be protected.
+    let is_near = room.wrapping_sub(1) < PAGE - string % PAGE;
+    // SAFETY: the byte is in the string's object, and on the page of its first character.
+    room == UNBOUNDED || (is_near && unsafe { Unit::Byte.read(string + room - 1) } == 0)
+}

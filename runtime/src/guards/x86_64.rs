@@ -1,0 +1,218 @@
+//! The guards' entry code, and the x86-64 calling convention.
+
+use core::arch::naked_asm;
+use core::ffi::CStr;
+use core::mem::{MaybeUninit, offset_of};
+
+use super::Guard;
+use super::call::Notes;
+use super::format::Class;
+use super::uses::Arg;
+use crate::trace::Caller;
+
+/// The version of `memcpy` that forbids overlap.
+pub const STRICT_MEMCPY: Option<&[u8]> = Some(b"GLIBC_2.14");
+/// The `realpath` that can allocate. Some `dlsym`s prefer the older one.
+pub const REALPATH_VERSION: Option<&CStr> = Some(c"GLIBC_2.3");
+
+const WORD: usize = size_of::<usize>();
+
+/// A call's registers. It starts with the area that a `va_list` points to.
+#[repr(C, align(16))]
+pub struct Frame {
+    pub integers: [usize; 6],
+    vectors: [u128; 8],
+    /// `rax`: before the call, how many vector registers hold arguments.
+    pub result: usize,
+    pub guard: &'static Guard,
+    /// An address in the export, which has no frame of its own.
+    export: usize,
+    /// Leads to the program's `rbp`, the return address, and the arguments on the stack.
+    base: *const usize,
+    pub notes: MaybeUninit<Notes>,
+}
+
+impl Frame {
+    /// The export as it was entered, which makes it a report's first frame.
+    pub fn caller(&self) -> Caller {
+        Caller {
+            pc: self.export,
+            sp: self.base as usize + WORD,
+            // SAFETY: the entry code pushed it.
+            fp: unsafe { *self.base },
+        }
+    }
+
+    pub fn return_address(&self) -> usize {
+        // SAFETY: the program's call pushed it.
+        unsafe { *self.base.add(1) }
+    }
+
+    /// What `va_start` gives after this argument, when all before it are integers.
+    pub fn values_after(&self, last: Arg) -> VaList {
+        VaList {
+            integer_offset: (u32::from(last) + 1) * WORD as u32,
+            vector_offset: offset_of!(Self, vectors) as u32,
+            stack: self.base as usize + 2 * WORD,
+            registers: core::ptr::from_ref(self) as usize,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct VaList {
+    integer_offset: u32,
+    vector_offset: u32,
+    stack: usize,
+    registers: usize,
+}
+
+impl VaList {
+    /// Steps over a value, and gives its address.
+    #[inline]
+    pub fn step(&mut self, class: Class) -> usize {
+        let (offset, end, size) = match class {
+            Class::Integer => (&mut self.integer_offset, offset_of!(Frame, vectors), 8),
+            Class::Double => (&mut self.vector_offset, offset_of!(Frame, result), 16),
+            Class::LongDouble => {
+                self.stack = self.stack.next_multiple_of(16) + 16;
+                return self.stack - 16;
+            }
+        };
+        if (*offset as usize) < end {
+            *offset += size;
+            self.registers + (*offset - size) as usize
+        } else {
+            self.stack += WORD;
+            self.stack - WORD
+        }
+    }
+
+    /// How many words of the stack it has passed since `start`.
+    pub fn stack_words_since(&self, start: &Self) -> usize {
+        (self.stack - start.stack) / WORD
+    }
+}
+
+/// Exports `$name`, which enters `$guard`'s rules, after the shortcut `$fast` if there is one.
+macro_rules! export {
+    ($name:ident, $guard:path $(, $fast:path)?) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                $(
+                    concat!("lea r8, [rip + {guard}] # for ", stringify!($fast)),
+                    "lea r9, [rip + 2f]",
+                    "jmp {fast}",
+                )?
+                "2: lea r11, [rip + {guard}]",
+                "lea r10, [rip]",
+                "jmp {enter}",
+                ".cfi_endproc",
+                guard = sym $guard,
+                enter = sym $crate::guards::machine::enter,
+                $(fast = sym $fast,)?
+            )
+        }
+    };
+}
+pub(super) use export;
+
+/// Runs the guard in `r11` for the export at `r10`. The arguments and the result pass through
+/// untouched, whatever their types, and unwinding finds nothing to clean up.
+#[unsafe(naked)]
+pub unsafe extern "C" fn enter() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "sub rsp, {size}",
+        "mov [rsp], rdi",
+        "mov [rsp + 8], rsi",
+        "mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx",
+        "mov [rsp + 32], r8",
+        "mov [rsp + 40], r9",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movups [rsp + {vectors} + 16 * \\n], xmm\\n",
+        ".endr",
+        "mov [rsp + {result}], rax",
+        "mov [rsp + {guard}], r11",
+        "mov [rsp + {export}], r10",
+        "mov [rsp + {base}], rbp",
+        "mov rdi, rsp",
+        "call {before}",
+        "mov r11, rax",
+        "test rdx, rdx",
+        "jle 3f",
+        // Copy the arguments on the stack, keeping its alignment.
+        "lea rax, [rdx * 8]",
+        "sub rsp, rax",
+        "and rsp, -16",
+        "2: mov rax, [rbp + 8 + rdx * 8]",
+        "mov [rsp - 8 + rdx * 8], rax",
+        "dec rdx",
+        "jnz 2b",
+        "3: lea rax, [rbp - {size}]",
+        "mov rdi, [rax]",
+        "mov rsi, [rax + 8]",
+        "mov rdx, [rax + 16]",
+        "mov rcx, [rax + 24]",
+        "mov r8, [rax + 32]",
+        "mov r9, [rax + 40]",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movups xmm\\n, [rax + {vectors} + 16 * \\n]",
+        ".endr",
+        "mov r10, [rax + {guard}]",
+        "mov rax, [rax + {result}]",
+        "jns 4f",
+        ".cfi_remember_state",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "jmp r11",
+        ".cfi_restore_state",
+        "4: call r11",
+        "lea rsp, [rbp - {size}]",
+        "mov [rsp + {result}], rax",
+        // Functions with floating arguments come back only for repairs, so the place is free.
+        "movups [rsp + {vectors}], xmm0",
+        "mov rdi, rsp",
+        "call {after}",
+        "movups xmm0, [rsp + {vectors}]",
+        "mov rax, [rsp + {result}]",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+        size = const size_of::<Frame>(),
+        vectors = const offset_of!(Frame, vectors),
+        result = const offset_of!(Frame, result),
+        guard = const offset_of!(Frame, guard),
+        export = const offset_of!(Frame, export),
+        base = const offset_of!(Frame, base),
+        before = sym super::before,
+        after = sym super::after,
+    )
+}
+
+/// Calls the function of the guard in `r10` with the thread parked.
+#[unsafe(naked)]
+pub unsafe extern "C" fn parked() {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov r11, r10",
+        "lea r10, [rip + {enter}]",
+        "jmp {call_parked}",
+        ".cfi_endproc",
+        enter = sym crate::exports::blocking::enter,
+        call_parked = sym crate::exports::machine::call_parked,
+    )
+}
