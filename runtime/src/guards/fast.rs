@@ -7,18 +7,17 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::bounds::{UNBOUNDED, fits, room};
 use super::table::strings;
-use super::text::{Unit, is_plainly_terminated};
+use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::{Guard, invoke};
 
 macro_rules! shortcuts {
-    ($($(#[$doc:meta])* fn $name:ident($arguments:pat, $real:pat) $body:block)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident($arguments:pat) $body:block)*) => {$(
         $(#[$doc])*
         pub unsafe extern "C" fn $name(
             a: usize, b: usize, c: usize, d: usize, guard: &Guard, rules: usize,
         ) -> usize {
             let arguments @ $arguments = [a, b, c, d];
             let real = guard.in_libc.load(Relaxed);
-            let $real = real;
             let outcome = if real == 0 { Outcome::Proven(false) } else { $body };
             match outcome {
                 Outcome::Done(result) => result,
@@ -39,39 +38,35 @@ enum Outcome {
 use Outcome::{Done, Proven};
 
 shortcuts! {
-    fn copy([to, from, len, _], _) { Proven(may_copy(to, from, len)) }
-    fn copy_fortified([to, from, len, size], _) { Proven(len <= size && may_copy(to, from, len)) }
+    fn copy([to, from, len, _]) { Proven(may_copy(to, from, len)) }
+    fn copy_fortified([to, from, len, size]) { Proven(len <= size && may_copy(to, from, len)) }
     /// For `memmove` and `memcmp`.
-    fn two_ranges([a, b, len, _], _) { Proven(fits(a, len) && fits(b, len)) }
-    fn fill([to, _, len, _], _) { Proven(fits(to, len)) }
-    fn fill_fortified([to, _, len, size], _) { Proven(len <= size && fits(to, len)) }
-    fn find_byte([start, _, len, _], _) { Proven(fits(start, len)) }
-    fn records([start, size, count, _], _) { Proven(fits(start, size.saturating_mul(count))) }
-    fn read_line([line, size, ..], _) { Proven(fits(line, size as u32 as usize)) }
-    fn measure([string, ..], real) {
-        read_then_test(real, [string, 0], |length| length + 1)
-    }
-    fn measure_up_to([string, limit, ..], real) {
-        read_then_test(real, [string, limit], |length| limit.min(length + 1))
-    }
+    fn two_ranges([a, b, len, _]) { Proven(fits(a, len) && fits(b, len)) }
+    fn fill([to, _, len, _]) { Proven(fits(to, len)) }
+    fn fill_fortified([to, _, len, size]) { Proven(len <= size && fits(to, len)) }
+    fn find_byte([start, _, len, _]) { Proven(fits(start, len)) }
+    fn records([start, size, count, _]) { Proven(fits(start, size.saturating_mul(count))) }
+    fn read_line([line, size, ..]) { Proven(fits(line, size as u32 as usize)) }
+    fn measure([string, ..]) { measure_in_room(string, UNBOUNDED) }
+    fn measure_up_to([string, limit, ..]) { measure_in_room(string, limit) }
     /// For a function that reads no further than the terminator of its first argument.
-    fn one_string([string, ..], _) { Proven(is_plainly_terminated(string, room(string))) }
-    fn find_character([string, wanted, ..], _) {
+    fn one_string([string, ..]) { Proven(is_plainly_terminated(string, room(string))) }
+    fn find_character([string, wanted, ..]) {
         let room = room(string);
         if is_plainly_terminated(string, room) {
             Proven(true)
         } else {
-            find_in_long_string(string, wanted, room)
+            find_in_string(string, wanted, room)
         }
     }
-    fn two_strings([a, b, ..], _) {
+    fn two_strings([a, b, ..]) {
         Proven(is_plainly_terminated(a, room(a)) && is_plainly_terminated(b, room(b)))
     }
-    fn compare([a, b, ..], _) { compare_up_to(a, b, UNBOUNDED) }
-    fn compare_limited([a, b, limit, _], _) { compare_up_to(a, b, limit) }
-    fn copy_string([to, from, ..], _) { copy_with_terminator(to, from, UNBOUNDED, |_| to) }
-    fn copy_string_fortified([to, from, size, _], _) { copy_with_terminator(to, from, size, |_| to) }
-    fn copy_string_to_end([to, from, ..], _) { copy_with_terminator(to, from, UNBOUNDED, |end| end) }
+    fn compare([a, b, ..]) { compare_up_to(a, b, UNBOUNDED) }
+    fn compare_limited([a, b, limit, _]) { compare_up_to(a, b, limit) }
+    fn copy_string([to, from, ..]) { copy_with_terminator(to, from, UNBOUNDED, |_| to) }
+    fn copy_string_fortified([to, from, size, _]) { copy_with_terminator(to, from, size, |_| to) }
+    fn copy_string_to_end([to, from, ..]) { copy_with_terminator(to, from, UNBOUNDED, |end| end) }
 }
 
 #[inline(always)]
@@ -79,30 +74,26 @@ fn may_copy(to: usize, from: usize, len: usize) -> bool {
     to.abs_diff(from) >= len && fits(to, len) && fits(from, len)
 }
 
-/// Reading a redzone does no harm, and a function that only reads can be run again.
 #[inline(always)]
-fn read_then_test(
-    real: usize,
-    [string, second]: [usize; 2],
-    extent: impl Fn(usize) -> usize,
-) -> Outcome {
+fn measure_in_room(string: usize, limit: usize) -> Outcome {
     let room = room(string);
-    if room == UNBOUNDED || room == 0 {
-        return Proven(room != 0);
+    if limit <= room {
+        return Proven(true);
     }
-    // SAFETY: it is the program's own call.
-    let result = unsafe { invoke(real, [string, second, 0, 0]) };
-    if extent(result) <= room {
-        Done(result)
+    // SAFETY: it stays in the string's object.
+    let length = unsafe { Unit::Byte.length(string, room) };
+    if length < room || room == UNBOUNDED {
+        Done(length)
     } else {
         Proven(false)
     }
 }
 
 #[inline(always)]
-fn find_in_long_string(string: usize, wanted: usize, room: usize) -> Outcome {
-    if room == 0 {
-        return Proven(false);
+fn find_in_string(string: usize, wanted: usize, room: usize) -> Outcome {
+    if room <= SHORT {
+        // SAFETY: it stays in the string's object.
+        return Proven(unsafe { Unit::Byte.length(string, room) } < room);
     }
     // SAFETY: it reads what `strchr` does, and also tells where the string ended.
     unsafe {

@@ -6,8 +6,8 @@ use super::bounds::{self, UNBOUNDED};
 use super::call::Call;
 use super::format::{print, scan};
 use super::table::strings;
-use super::text::{Unit, is_plainly_terminated};
-use super::uses::{Case, Use};
+use super::text::{SHORT, Unit, is_plainly_terminated};
+use super::uses::{Case, Stop, Use};
 use crate::report::Kind;
 use crate::report::system::keeping_errno;
 
@@ -50,9 +50,7 @@ impl Call<'_> {
             // SAFETY: the function reads the string too.
             Use::RegistersModifier => print::register(unsafe { Unit::Wide.read(self.arg(0)) }),
 
-            Use::FindsInText(unit) | Use::FindsText(unit) | Use::Spans(unit) => {
-                self.starts_reading(unit);
-            }
+            Use::FindsInText(unit, stop) | Use::Spans(unit, stop) => self.searches(unit, stop),
             Use::FindsInMemory(unit, len) => {
                 if !bounds::fits(self.arg(0), self.len(len)) {
                     self.starts_reading(unit);
@@ -70,11 +68,11 @@ impl Call<'_> {
             | Use::StoresText(at, len) => {
                 self.notes().comes_back |= !bounds::fits(self.arg(at), self.len(len));
             }
-            Use::ReceivesItems(at, ..)
-            | Use::ReceivesRecords(at)
-            | Use::Produces(at, ..)
-            | Use::ReturnsText(at, _) => {
+            Use::ReceivesItems(at, ..) | Use::Produces(at, ..) | Use::ReturnsText(at, _) => {
                 self.notes().comes_back |= bounds::room(self.arg(at)) != UNBOUNDED;
+            }
+            Use::ReceivesRecords(_) => {
+                self.notes().comes_back |= bounds::room(self.arg(0)) != UNBOUNDED;
             }
             Use::FindsFromEnd => {
                 // It starts at the last byte, and the first may never be reached.
@@ -101,17 +99,17 @@ impl Call<'_> {
         let (first, result) = (self.arg(0), self.frame.result);
         let count = usize::try_from(result as isize).ok();
         match *each {
-            Use::FindsInText(unit) | Use::FindsText(unit) if result == 0 => {
+            Use::FindsInText(unit, _) if result == 0 => {
                 self.reads_text(first, unit, UNLIMITED);
             }
             Use::FindsInMemory(_, len) if result == 0 => _ = self.reads(first, self.len(len)),
-            Use::FindsInText(unit) | Use::FindsInMemory(unit, _) => {
-                self.reads(first, result - first + unit.bytes(1));
-            }
-            Use::FindsText(unit) => {
+            Use::FindsInText(unit, Stop::Substring) => {
                 // SAFETY: the function has matched all of it.
                 let matched = unsafe { unit.length(self.arg(1), UNLIMITED) };
                 self.reads(first, result - first + unit.bytes(matched));
+            }
+            Use::FindsInText(unit, _) | Use::FindsInMemory(unit, _) => {
+                self.reads(first, result - first + unit.bytes(1));
             }
             Use::FindsFromEnd => {
                 let lowest = result.max(first);
@@ -124,7 +122,7 @@ impl Call<'_> {
                     result + 1,
                 );
             }
-            Use::Spans(unit) => _ = self.reads(first, unit.bytes(result + 1)),
+            Use::Spans(unit, _) => _ = self.reads(first, unit.bytes(result + 1)),
             Use::Parses(unit) => self.has_parsed(first, unit),
             Use::ReceivesMessage(.., flags) if self.arg(flags) as c_int & libc::MSG_TRUNC != 0 => {}
             Use::Receives(at, limit) | Use::ReceivesMessage(at, limit, _) => {
@@ -183,6 +181,19 @@ impl Call<'_> {
         let comes_back = room != UNBOUNDED && (room != 0 || self.reads(start, unit.bytes(1)));
         self.notes().comes_back |= comes_back;
         comes_back
+    }
+
+    /// A short string is judged first, because a search can run through poison until it faults.
+    fn searches(&mut self, unit: Unit, stop: Stop) {
+        let (string, wanted) = (self.arg(0), self.arg(1));
+        let room = bounds::room(string);
+        let count = unit.within(room);
+        if room > SHORT {
+            self.starts_reading(unit);
+        // SAFETY: the characters are in the string's object, and the function reads `wanted` too.
+        } else if unsafe { !unit.search_ends(string, count, stop, wanted) } {
+            self.reads(string, unit.bytes(count + 1));
+        }
     }
 
     fn copies_until(&mut self, [to, from, last, limit]: [usize; 4]) {

@@ -2,8 +2,11 @@
 
 use super::bounds::{self, UNBOUNDED};
 use super::table::strings;
-use super::uses::Case;
+use super::uses::{Case, Stop};
 use crate::os::PAGE;
+
+/// The most room for which measuring a string costs about as little as any search in it.
+pub const SHORT: usize = 1024;
 
 /// The size of a character.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +68,42 @@ impl Unit {
     /// `limit` characters.
     pub fn extent(self, length: usize, limit: usize) -> usize {
         self.bytes((length + 1).min(limit))
+    }
+
+    /// Whether a search for `wanted` ends within `count` characters.
+    ///
+    /// # Safety
+    /// They are readable, and so is `wanted` if it is a string.
+    pub unsafe fn search_ends(
+        self,
+        string: usize,
+        count: usize,
+        stop: Stop,
+        wanted: usize,
+    ) -> bool {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let at = |string: usize, index: usize| self.read(string + self.bytes(index));
+            let listed = || {
+                (0..)
+                    .map(|index| at(wanted, index))
+                    .take_while(|&each| each != 0)
+            };
+            // Ignoring case can only make it end sooner, which accuses nobody.
+            let fold = |character: u32| character | 0x20;
+            let ends_at = |index: usize| match stop {
+                Stop::Character if self == Self::Byte => {
+                    at(string, index) == u32::from(wanted as u8)
+                }
+                Stop::Character => at(string, index) == wanted as u32,
+                Stop::AnyOf => listed().any(|each| each == at(string, index)),
+                Stop::NoneOf => listed().all(|each| each != at(string, index)),
+                Stop::Substring => (index..)
+                    .zip(listed())
+                    .all(|(index, each)| index < count && fold(each) == fold(at(string, index))),
+            };
+            self.length(string, count) < count || (0..count).any(ends_at)
+        }
     }
 
     /// Whether two strings are equal and unfinished after `count` characters.

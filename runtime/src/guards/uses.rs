@@ -41,6 +41,15 @@ pub enum Case {
     Ignored,
 }
 
+/// What, in argument 1, ends a search before the terminator.
+#[derive(Clone, Copy)]
+pub enum Stop {
+    Character,
+    AnyOf,
+    NoneOf,
+    Substring,
+}
+
 /// One thing that a function does with memory. A null pointer always passes.
 #[derive(Clone, Copy)]
 pub enum Use {
@@ -79,16 +88,14 @@ pub enum Use {
     RegistersModifier,
 
     // Tested after the call, whose result gives the extent.
-    /// Reads the string at argument 0 up to the character that it returns, or else all of it.
-    FindsInText(Unit),
+    /// Reads the string at argument 0 through the match that it returns, or else all of it.
+    FindsInText(Unit, Stop),
     /// Reads argument 0 up to the item that it returns, or else this many bytes.
     FindsInMemory(Unit, Len),
     /// Reads backwards, as `memrchr` does.
     FindsFromEnd,
-    /// Reads the string at argument 0 to the end of the match for argument 1, or else all of it.
-    FindsText(Unit),
     /// Reads the string at argument 0 up to the index that it returns.
-    Spans(Unit),
+    Spans(Unit, Stop),
     /// Reads argument 0 up to the character that it stores through argument 1.
     Parses(Unit),
     /// Writes as many bytes as it returns, up to a limit.

@@ -2,7 +2,7 @@
 //@ flags: -D_GNU_SOURCE -fno-builtin -U_FORTIFY_SOURCE -Wno-format-security
 //@ bug string format after_floats positional precision wide listed: heap-buffer-overflow "READ of size"
 //@ bug wide_format: heap-buffer-overflow "READ of size"
-//@ bug count: heap-buffer-overflow "WRITE of size 2"
+//@ bug stored_count: heap-buffer-overflow "WRITE of size 2"
 //@ bug print_into print_limited: heap-buffer-overflow "WRITE of size 10"
 //@ bug scan_word scan_set scan_late scan_number scan_positional: heap-buffer-overflow "WRITE of size"
 //@ ok: unread unusual registered unconverted
@@ -21,7 +21,7 @@ SCENARIO(positional) { printf(HIDE("%4$s %1$Lg %3$*2$d\n"), 1.L, 2, 3, TEXT("hel
 SCENARIO(precision) { printf(HIDE("%.*s\n"), 5, BARE("hello")); }
 SCENARIO(wide) { printf(HIDE("%ls\n"), WIDE(L"hello")); }
 SCENARIO(wide_format) { show(swprintf((wchar_t *)filled(80), 20, L"%d %s", 1, TEXT("hello"))); }
-SCENARIO(count) { printf(HIDE("abc%hn\n"), tight(2)); }
+SCENARIO(stored_count) { printf(HIDE("abc%hn\n"), tight(2)); }
 
 static void print_list(const char *format, ...) {
     va_list values;

@@ -9,7 +9,7 @@ macro_rules! guards {
     ($($how:ident $($name:ident),+: $uses:tt;)*) => {
         #[allow(unused_imports, reason = "each part of the table uses some of the words")]
         use $crate::{
-            guards::{Guard, text::Unit::*, uses::{Case::*, Len::{self, *}, Use::*, Values::*}},
+            guards::{Guard, text::Unit::*, uses::{Case::*, Stop::*, Len::{self, *}, Use::*, Values::*}},
             report::Kind::*,
         };
 

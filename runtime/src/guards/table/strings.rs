@@ -42,11 +42,12 @@ guards! {
     // These read at least as far as the first difference.
     two_strings strcoll, strcoll_l, strverscmp: [Compares(Byte, Exact, Unlimited)];
     plain strxfrm: [Text(1, Byte), Produces(0, Byte, Size(2))];
-    find_character strchr: [FindsInText(Byte)];
-    one_string strchrnul: [FindsInText(Byte)];
-    two_strings strpbrk: [Text(1, Byte), FindsInText(Byte)];
-    two_strings strstr, strcasestr: [Text(1, Byte), FindsText(Byte)];
-    two_strings strspn, strcspn: [Text(1, Byte), Spans(Byte)];
+    find_character strchr: [FindsInText(Byte, Character)];
+    one_string strchrnul: [FindsInText(Byte, Character)];
+    two_strings strpbrk: [Text(1, Byte), FindsInText(Byte, AnyOf)];
+    two_strings strstr, strcasestr: [Text(1, Byte), FindsInText(Byte, Substring)];
+    two_strings strspn: [Text(1, Byte), Spans(Byte, NoneOf)];
+    two_strings strcspn: [Text(1, Byte), Spans(Byte, AnyOf)];
     plain strtok, strtok_r, __strtok_r: [TextUpTo(0, Byte, Fixed(1)), Text(1, Byte)];
     plain strsep: [Writes(0, Len::of::<usize>()), Text(1, Byte)];
 
@@ -73,10 +74,11 @@ guards! {
     plain wcsncmp: [Compares(Wide, Exact, Size(2))];
     plain wcscasecmp: [Compares(Wide, Ignored, Unlimited)];
     plain wcsncasecmp: [Compares(Wide, Ignored, Size(2))];
-    plain wcschr, wcschrnul: [FindsInText(Wide)];
-    plain wcspbrk: [Text(1, Wide), FindsInText(Wide)];
-    plain wcsstr: [Text(1, Wide), FindsText(Wide)];
-    plain wcsspn, wcscspn: [Text(1, Wide), Spans(Wide)];
+    plain wcschr, wcschrnul: [FindsInText(Wide, Character)];
+    plain wcspbrk: [Text(1, Wide), FindsInText(Wide, AnyOf)];
+    plain wcsstr: [Text(1, Wide), FindsInText(Wide, Substring)];
+    plain wcsspn: [Text(1, Wide), Spans(Wide, NoneOf)];
+    plain wcscspn: [Text(1, Wide), Spans(Wide, AnyOf)];
     plain mbstowcs, __mbstowcs_chk: [TextUpTo(1, Byte, Size(2)), Produces(0, Wide, Size(2))];
     plain wcstombs, __wcstombs_chk: [TextUpTo(1, Wide, Fixed(1)), Produces(0, Byte, Size(2))];
 
