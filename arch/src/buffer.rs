@@ -11,7 +11,7 @@
 use weavec_loader::abi::Entry;
 use weavec_loader::address_map::{Run, RunKind};
 
-use crate::{Address, Shape};
+use crate::{Address, Shape, aarch64};
 
 /// Where every function's copy starts; the most that code within it can be aligned to.
 pub const FUNCTION_ALIGNMENT: u32 = 16;
@@ -55,6 +55,15 @@ pub enum FixupKind {
     Relative32,
     /// A signed 32-bit `target + addend`.
     Absolute32,
+    /// The rest are fields of an arm64 instruction. This is a relative branch's.
+    Branch,
+    /// The distance to the target.
+    Near,
+    /// The distance to the target's 4 KiB page.
+    Page,
+    /// The target's offset in that page, in bytes and in words.
+    InPage,
+    WordInPage,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,10 +78,13 @@ impl FixupKind {
     /// Fills in the field that starts `code` and lies at `from`.
     pub fn apply(self, code: &mut [u8], from: Address, to: Address) -> Result<(), OutOfRange> {
         let value = match self {
-            Self::Relative32 => to - from,
-            Self::Absolute32 => to.0 as i64,
+            Self::Relative32 => i32::try_from(to - from).ok(),
+            Self::Absolute32 => i32::try_from(to.0 as i64).ok(),
+            _ => (code.first_chunk())
+                .and_then(|word| aarch64::retarget(self, u32::from_le_bytes(*word), from, to))
+                .map(u32::cast_signed),
         };
-        let value = i32::try_from(value).map_err(|_| OutOfRange { from, to })?;
+        let value = value.ok_or(OutOfRange { from, to })?;
         code[..4].copy_from_slice(&value.to_le_bytes());
         Ok(())
     }
@@ -87,6 +99,8 @@ pub struct FrameMark {
     pub grown: i32,
     /// By what a check has put aside.
     pub spilled: i32,
+    /// How much of that lies above the link register's value, if that has been put aside too.
+    pub link_depth: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -116,8 +130,8 @@ impl Assembled {
 /// An architecture's branches and padding. `kind` is its own number for a form of branch.
 pub(crate) trait Branches {
     /// The least size of a branch whose target is `distance` from its start.
-    fn size(kind: u8, distance: i64) -> u32;
-    fn write(code: &mut Vec<u8>, kind: u8, size: u32, distance: i64);
+    fn size(kind: u32, distance: i64) -> u32;
+    fn write(code: &mut Vec<u8>, kind: u32, size: u32, distance: i64);
     fn pad(code: &mut Vec<u8>, length: u32);
 }
 
@@ -128,7 +142,7 @@ struct Position {
 }
 
 enum Flexible {
-    Branch { kind: u8, target: Label },
+    Branch { kind: u32, target: Label },
     Align { most_padding: u32 },
 }
 
@@ -203,7 +217,7 @@ impl Buffer {
         self.frame_marks.push((self.position(), mark));
     }
 
-    pub(crate) fn branch(&mut self, kind: u8, target: Label) {
+    pub(crate) fn branch(&mut self, kind: u32, target: Label) {
         self.flexible
             .push((self.bytes.len() as u32, Flexible::Branch { kind, target }));
     }

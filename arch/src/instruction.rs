@@ -80,11 +80,20 @@ pub enum Role {
     Unusual,
 }
 
+/// How many of an index's low bits count, if not all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extension {
+    None,
+    Unsigned(u8),
+    Signed(u8),
+}
+
 /// `base + index * scale + displacement`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub base: Option<Register>,
     pub index: Option<Register>,
+    pub extension: Extension,
     pub scale: u8,
     pub displacement: i32,
 }
@@ -94,6 +103,7 @@ impl Operand {
         Self {
             base: Some(base),
             index: None,
+            extension: Extension::None,
             scale: 1,
             displacement,
         }
@@ -113,6 +123,7 @@ impl Operand {
                 ..self
             }
             .moved(value.displacement.into()),
+            (false, true) if self.extension != Extension::None => None,
             // Only an index that stays the same register is sure to be encodable.
             (false, true) if (value.base, value.index) == (self.index, None) => {
                 self.moved(i64::from(value.displacement) * i64::from(self.scale))
@@ -178,14 +189,31 @@ pub enum Operation {
     Constant {
         to: Register,
     },
+    /// `to` is the start of a page of the image, for an offset to be added to.
+    Page {
+        to: Register,
+    },
     /// The access's bytes, perhaps extended, and nothing else, go to `to`.
     Load {
         to: Register,
     },
-    /// If `when` holds, `to` takes the value of `from`, or else of the access.
+    /// Each half of the access goes to a register.
+    LoadPair([Register; 2]),
+    /// Besides making its access, it adds to the access's base.
+    Writeback {
+        base: Register,
+        by: i32,
+    },
+    /// The store that pairs with it may fail, however often it is tried, if any other access
+    /// comes between them.
+    LoadExclusive,
+    StoreExclusive,
+    /// If `when` holds, `to` takes the value of `from`, or else of the access. If not, its value
+    /// depends on `otherwise` alone.
     Select {
         to: Register,
         from: Option<Register>,
+        otherwise: Option<Register>,
         when: Condition,
     },
     /// Touches memory and leaves it as it was, as `-fstack-clash-protection` does to each new page.

@@ -3,6 +3,7 @@
 //! The rewriter sees instructions only as the [`Instruction`] model, and asks for code only
 //! through [`Architecture`] and [`Assembler`]. Nothing here knows a file format.
 
+pub mod aarch64;
 mod address;
 pub mod buffer;
 mod instruction;
@@ -11,7 +12,9 @@ mod request;
 pub mod x86_64;
 
 pub use address::Address;
-pub use instruction::{Access, AccessForm, Condition, Flow, Instruction, Operand, Operation, Role};
+pub use instruction::{
+    Access, AccessForm, Condition, Extension, Flow, Instruction, Operand, Operation, Role,
+};
 pub use register::{Register, RegisterSet};
 pub use request::{
     Check, Dispatch, DispatchGuard, Filter, FrameStep, Routine, Shape, StackAllocation,
@@ -43,6 +46,9 @@ pub trait Decode {
 /// original instructions would, apart from the registers and flags that it is told are `dead`.
 pub trait Assembler {
     fn buffer(&mut self) -> &mut Buffer;
+
+    /// Says what is about to be copied, and the label that each instruction's copy will have.
+    fn begin(&mut self, instructions: &[Instruction], labels: &[Label]);
 
     /// Any instruction with no direct target.
     fn copy(&mut self, instruction: &Instruction);
@@ -85,8 +91,8 @@ pub struct StubUnwinding {
     pub stub_cfa: Vec<u8>,
     pub stub_return_address: Vec<u8>,
     pub thunk_cfa: Vec<u8>,
-    /// Where a thunk's return address lies, from its CFA.
-    pub thunk_return_offset: i32,
+    /// Where a thunk's return address lies, from its CFA, unless it is in its register.
+    pub thunk_return_offset: Option<i32>,
 }
 
 /// The calling convention, in DWARF's register numbers.
@@ -103,14 +109,26 @@ pub struct Convention {
     pub callee_saved: RegisterSet,
     /// The bytes under the stack pointer that a function may use without claiming them.
     pub red_zone: i64,
+    /// What a linker may change on the way to any function, so that no compiler keeps a value there.
+    pub veneer_scratch: RegisterSet,
 }
 
 pub trait Architecture {
     const CONVENTION: Convention;
+    /// Every instruction's address is a multiple of this, and none is shorter.
+    const INSTRUCTION_ALIGNMENT: u8;
+    /// The most padding that is worth putting before a loop.
+    const LOOP_PADDING: u32;
+    /// Whether a check is cheaper where the flags are dead.
+    const PROBE_CHANGES_FLAGS: bool;
+    /// Whether each reference to data shows in one instruction, and not as a shared base that
+    /// offsets are added to.
+    const NAMES_DATA_DIRECTLY: bool;
     /// The lengths of the near and the far jump that redirect an entry point.
     const ENTRY_JUMP_SIZES: [usize; 2];
-    /// The size and alignment of a stub, and of a thunk.
+    /// The size and alignment of a stub.
     const STUB_SIZE: usize;
+    const THUNK_SIZE: usize;
     /// Fills the gaps between functions, and traps if it is run.
     const FILLER: u8;
 

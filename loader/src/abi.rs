@@ -92,13 +92,11 @@ pub mod x86_64_stub {
     pub const JUMP_END: usize = 14;
 }
 
-/// The stub that a probe jumps to on arm64:
+/// The stub that a probe jumps to on arm64, which lies after its function's body:
 /// `stp x16, x30, [sp, #-32]!; bl thunk; ldp x16, x30, [sp], #32; b resume`.
 pub mod aarch64_stub {
-    /// The size of every stub, and its alignment.
-    pub const SIZE: usize = 16;
-    /// Where the `b` starts.
-    pub const JUMP_AT: usize = 12;
+    /// How far the `b` is from the return address of the `bl`.
+    pub const JUMP_AFTER_RETURN: usize = 4;
     /// The bytes under the program's stack pointer that hold its `x16`, `x30` and `x0`, in that
     /// order. A call that is not from a stub keeps `x1` in the last word.
     pub const FRAME: usize = 32;

@@ -124,15 +124,15 @@ impl<'a> Image<'a> {
         })
     }
 
-    /// Where the stub that holds `pc` resumes. Taken as a return address, that names the access
-    /// being checked, and unwinds with the `sp` and `x30` that the stub was entered with.
+    /// Where the stub whose call returns to `pc` resumes. Taken as a return address, that names the
+    /// access being checked, and unwinds with the `sp` and `x30` that the stub was entered with.
     #[cfg(target_arch = "aarch64")]
     pub fn stub_resume(self, pc: usize) -> Option<usize> {
-        use crate::abi::aarch64_stub::{JUMP_AT, SIZE};
+        use crate::abi::aarch64_stub::JUMP_AFTER_RETURN;
 
-        self.locate(self.descriptor.stubs).contains(&pc).then(|| {
-            let jump = pc - pc % SIZE + JUMP_AT;
-            // SAFETY: the stubs are mapped, readable and aligned, as `new` requires.
+        let jump = pc + JUMP_AFTER_RETURN;
+        self.locate(self.descriptor.code).contains(&jump).then(|| {
+            // SAFETY: the code is mapped, readable and aligned, as `new` requires.
             let word = unsafe { (jump as *const i32).read() };
             // The low 26 bits count instructions.
             jump.wrapping_add_signed((word << 6 >> 4) as isize)

@@ -20,7 +20,7 @@ pub struct Outcome {
 pub fn guard_file(input: &Path, output: &Path, options: &Options) -> Result<Outcome> {
     let root = Image::open(input)?;
     let images = match options.with_libs {
-        true => libraries::load_order(root)?,
+        true => libraries::load_order(root, options.sysroot.as_deref())?,
         false => vec![root],
     };
     let root = &images[0];

@@ -24,6 +24,7 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 use weavec_arch::Architecture;
+use weavec_arch::aarch64::Aarch64;
 use weavec_arch::x86_64::X86_64;
 
 pub use error::{Error, Result, shown};
@@ -35,7 +36,7 @@ use analyse::{Analysis, Function};
 use emit::{Additions, PartCopy};
 use frames::Frame;
 use lift::Lifted;
-use program::{Program, Ranges, size};
+use program::{InstructionSet, Program, Ranges, size};
 use summary::{AccessCounts, Unguarded};
 
 const RUNTIME_PREFIX: &str = "libweavec-rt-";
@@ -55,6 +56,10 @@ pub struct Options {
     /// Also guard the libraries that it needs, into a folder beside the output
     #[arg(long)]
     pub with_libs: bool,
+
+    /// The root folder of the system that it runs on, where --with-libs looks for its libraries
+    #[arg(long, value_name = "FOLDER", requires = "with_libs")]
+    pub sysroot: Option<PathBuf>,
 
     /// Leave code unchecked: a function's name or glob, 0xSTART-0xEND, or a library's name
     #[arg(long = "exclude", value_name = "PATTERN")]
@@ -91,8 +96,19 @@ struct Guarded {
 }
 
 /// Guards the contents of one file.
-fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarded> {
+fn guard(input: &[u8], options: &Options, setting: Setting) -> Result<Guarded> {
     let file = elf::File::parse(input)?;
+    match file.instruction_set() {
+        InstructionSet::X86_64 => guard_as::<X86_64>(file, options, setting),
+        InstructionSet::Aarch64 => guard_as::<Aarch64>(file, options, setting),
+    }
+}
+
+fn guard_as<A: Architecture>(
+    file: elf::File,
+    options: &Options,
+    mut setting: Setting,
+) -> Result<Guarded> {
     let chose_shadow = options.checks.is_none() && elf::poisons_memory(&file);
     let usual = if chose_shadow {
         Checks::Shadow
@@ -114,14 +130,14 @@ fn guard(input: &[u8], options: &Options, mut setting: Setting) -> Result<Guarde
         _ => elf::DebugFiles::find(&file, &setting.source),
     };
     let program = elf::read(&file, &setting.links, &debug)?;
-    let lifted = lift::lift::<X86_64>(&program);
+    let lifted = lift::lift::<A>(&program);
     let symbols = || elf::function_symbols(&file);
     let (excluded, exclusions_met) = exclude::find(&options.exclusions, &setting, symbols, &lifted);
     let program = match checks {
         Checks::None => program,
-        _ => globals::protect::<X86_64>(program, &lifted)?,
+        _ => globals::protect::<A>(program, &lifted)?,
     };
-    let (additions, summary) = rewrite::<X86_64>(&program, &lifted, checks, &excluded)?;
+    let (additions, summary) = rewrite::<A>(&program, &lifted, checks, &excluded)?;
     Ok(Guarded {
         bytes: elf::relink(&file, &program, &additions, &setting.links)?,
         runtime,

@@ -11,6 +11,12 @@ use crate::unwind::Frames;
 /// The most address space that an image may span, so that all additions stay within reach.
 pub const LARGEST_IMAGE: u64 = 1792 << 20;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstructionSet {
+    X86_64,
+    Aarch64,
+}
+
 #[derive(Clone)]
 pub struct Segment<'a> {
     pub address: Address,

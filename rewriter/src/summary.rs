@@ -40,6 +40,7 @@ pub struct AccessCounts {
     pub outside_heap: u64,
     pub unknown_extent: u64,
     pub speculative: u64,
+    pub exclusive: u64,
     pub excluded: u64,
 }
 
@@ -51,6 +52,7 @@ impl Sum for AccessCounts {
             outside_heap: total.outside_heap + more.outside_heap,
             unknown_extent: total.unknown_extent + more.unknown_extent,
             speculative: total.speculative + more.speculative,
+            exclusive: total.exclusive + more.exclusive,
             excluded: total.excluded + more.excluded,
         })
     }
@@ -168,6 +170,11 @@ impl fmt::Display for Summary {
                 accesses.speculative,
                 "loads",
                 "speculative, and their address is gone when they are selected",
+            ),
+            (
+                accesses.exclusive,
+                "accesses",
+                "between an exclusive load and its store",
             ),
             (accesses.excluded, "accesses", "excluded"),
         ];

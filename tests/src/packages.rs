@@ -1,5 +1,7 @@
 //! Installs the Debian packages that a suite needs.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -33,6 +35,53 @@ pub fn install(names: &[&str]) -> Result<()> {
         .args(missing)
         .succeed_within(INSTALL_LIMIT)?;
     Ok(())
+}
+
+/// Unpacks Debian's `architecture` builds of `names`, and all that they need, into a folder under
+/// `home`, which it returns. The machine's own packages and lists are left alone.
+pub fn unpack_foreign(architecture: &str, names: &[&str], home: &Path) -> Result<PathBuf> {
+    let (root, record) = (home.join("root"), home.join("unpacked"));
+    if fs::read_to_string(&record).is_ok_and(|unpacked| unpacked == names.join(" ")) {
+        return Ok(root);
+    }
+    let archives = home.join("cache/archives");
+    fs::create_dir_all(archives.join("partial"))?;
+    fs::create_dir_all(home.join("lists/partial"))?;
+    fs::write(home.join("status"), "")?;
+    let private_apt = || {
+        let mut command = Command::new("apt-get");
+        command.args([
+            format!("--option=APT::Architecture={architecture}"),
+            format!("--option=APT::Architectures={architecture}"),
+            format!("--option=Dir::State::Lists={}/lists", home.display()),
+            format!("--option=Dir::State::status={}/status", home.display()),
+            format!("--option=Dir::Cache={}/cache", home.display()),
+        ]);
+        command.arg("--option=Debug::NoLocking=1");
+        command
+    };
+    eprintln!("downloading {} for {architecture}", names.join(" "));
+    private_apt().arg("update").succeed_within(INSTALL_LIMIT)?;
+    private_apt()
+        .args([
+            "install",
+            "--download-only",
+            "--yes",
+            "--no-install-recommends",
+        ])
+        .args(names)
+        .succeed_within(INSTALL_LIMIT)?;
+    for entry in fs::read_dir(archives)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|it| it == "deb") {
+            Command::new("dpkg-deb")
+                .arg("--extract")
+                .args([&path, &root])
+                .succeed()?;
+        }
+    }
+    fs::write(record, names.join(" "))?;
+    Ok(root)
 }
 
 fn apt_get() -> Command {

@@ -3,7 +3,7 @@
 use iced_x86::{Instruction as Iced, InstructionInfo, Mnemonic, OpAccess, OpKind, Register};
 
 use super::registers::*;
-use crate::{Access, AccessForm, Operand};
+use crate::{Access, AccessForm, Extension, Operand};
 
 /// The explicit memory operand, if it is a 64-bit sum of general registers. A vector index is
 /// left out.
@@ -23,6 +23,7 @@ pub fn operand(raw: &Iced) -> Option<Operand> {
         1
     };
     Operand {
+        extension: Extension::None,
         base: optional(raw.memory_base())?,
         index,
         scale,
@@ -70,6 +71,7 @@ pub fn describe(raw: &Iced, info: &InstructionInfo) -> Option<Access> {
         AccessForm::Plain
     };
     let nowhere = Operand {
+        extension: Extension::None,
         base: None,
         index: None,
         scale: 1,

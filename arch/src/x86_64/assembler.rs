@@ -62,6 +62,9 @@ impl Assembler for FunctionAssembler<'_> {
         &mut self.out.buffer
     }
 
+    /// Translated jumps share one table for the whole image.
+    fn begin(&mut self, _: &[Instruction], _: &[Label]) {}
+
     fn copy(&mut self, instruction: &Instruction) {
         let buffer = &mut self.out.buffer;
         buffer.start_run(instruction.address, RunKind::Copied);

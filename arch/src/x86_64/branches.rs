@@ -33,15 +33,16 @@ pub fn write_far_opcode(code: &mut Vec<u8>, kind: u8) {
 pub struct Jumps;
 
 impl Branches for Jumps {
-    fn size(kind: u8, distance: i64) -> u32 {
-        match kind {
+    fn size(kind: u32, distance: i64) -> u32 {
+        match kind as u8 {
             _ if i8::try_from(distance - 2).is_ok() => 2,
             ALWAYS => 5,
             _ => 6,
         }
     }
 
-    fn write(code: &mut Vec<u8>, kind: u8, size: u32, distance: i64) {
+    fn write(code: &mut Vec<u8>, kind: u32, size: u32, distance: i64) {
+        let kind = kind as u8;
         let displacement = distance - i64::from(size);
         if size == 2 {
             code.extend([

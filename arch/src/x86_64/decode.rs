@@ -219,6 +219,7 @@ fn operation(raw: &Iced) -> Operation {
                 Operation::Select {
                     to,
                     from: second,
+                    otherwise: Some(to),
                     when,
                 }
             } else if raw.op1_kind() == OpKind::Memory && is_move(raw) {

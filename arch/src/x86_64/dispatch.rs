@@ -42,6 +42,7 @@ pub fn find(trace: &[Instruction], raw: &[Iced]) -> Option<Dispatch> {
         index,
         scale,
         displacement,
+        ..
     } = access.operand;
     let index = index.filter(|_| u64::from(scale) == format.entry_size())?;
     let straight = trace[load..]

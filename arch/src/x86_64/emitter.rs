@@ -73,7 +73,7 @@ impl Emitter {
 
     fn branch(&mut self, kind: u8, target: Target) {
         if let Target::Label(label) = target {
-            self.buffer.branch(kind, label);
+            self.buffer.branch(kind.into(), label);
         } else {
             branches::write_far_opcode(&mut self.buffer.bytes, kind);
             self.displacement_to(target);

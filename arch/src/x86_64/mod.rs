@@ -37,9 +37,16 @@ impl Architecture for X86_64 {
         argument_order: &[RDI, RSI, RDX, RCX, R8, R9],
         red_zone: RED_ZONE as i64,
         callee_saved: RegisterSet::of(&[RBX, RBP, R12, R13, R14, R15, RSP]),
+        veneer_scratch: RegisterSet::EMPTY,
     };
+    const INSTRUCTION_ALIGNMENT: u8 = 1;
+    /// As much as compilers allow.
+    const LOOP_PADDING: u32 = 10;
+    const PROBE_CHANGES_FLAGS: bool = true;
+    const NAMES_DATA_DIRECTLY: bool = true;
     const ENTRY_JUMP_SIZES: [usize; 2] = [2, 5];
     const STUB_SIZE: usize = x86_64_stub::SIZE;
+    const THUNK_SIZE: usize = x86_64_stub::SIZE;
     const FILLER: u8 = 0xCC;
 
     fn decoder(memory: &dyn Memory) -> impl Decode {

@@ -2,7 +2,7 @@
 
 use iced_x86::{MemoryOperand, Register as Iced, RflagsBits};
 
-use crate::{Operand, Register, RegisterSet};
+use crate::{Extension, Operand, Register, RegisterSet};
 
 pub const RAX: Register = Register(0);
 pub const RDX: Register = Register(1);
@@ -82,6 +82,7 @@ pub fn at(base: Register, displacement: i32) -> MemoryOperand {
 pub fn indexed(base: Option<Register>, index: Register, scale: u8, offset: i32) -> MemoryOperand {
     memory(
         Operand {
+            extension: Extension::None,
             base,
             index: Some(index),
             scale,

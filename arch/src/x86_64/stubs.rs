@@ -114,6 +114,6 @@ pub fn unwinding() -> StubUnwinding {
         stub_cfa: [&rsp[..], &offset_in_stub, &red_zone_at_call].concat(),
         stub_return_address: [&jump_end.concat()[..], &add_displacement.map(|op| op.0)].concat(),
         thunk_cfa: [&rsp[..], &offset_in_stub, &pushed_after_start, &frame].concat(),
-        thunk_return_offset: -RED_ZONE - 8,
+        thunk_return_offset: Some(-RED_ZONE - 8),
     }
 }

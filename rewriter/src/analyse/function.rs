@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gimli::UnwindContext;
-use weavec_arch::{Address, Architecture, Decode, Flow, Instruction, Register, Role};
+use weavec_arch::{Address, Architecture, Decode, Flow, Instruction, Register, RegisterSet, Role};
 
 use crate::lift::{Lifted, decode_part};
 use crate::program::Program;
@@ -37,6 +37,8 @@ pub struct Function<'a> {
     /// For each direct jump or branch, the instruction that it goes to, if that is in here.
     pub targets: Vec<Option<u32>>,
     pub returns_flags: bool,
+    /// Registers that neither it nor any code around it keeps a value in.
+    pub spare: RegisterSet,
     /// Every one of its parts is copied.
     pub is_whole: bool,
 }
@@ -57,6 +59,9 @@ impl<'a> Function<'a> {
             is_whole: parts
                 .iter()
                 .all(|&part| lifted.parts[part].survey.obstacle.is_none()),
+            spare: (parts.iter()).fold(RegisterSet::GENERAL, |spare, &part| {
+                spare & lifted.spare[part]
+            }),
             returns_flags: parts.iter().any(|&part| lifted.returns_flags[part]),
         };
         let (mut external, mut taken) = (Vec::new(), Vec::new());
@@ -87,7 +92,10 @@ impl<'a> Function<'a> {
             }
 
             let mut instructions = decode_part(program, &part.range, &entries, decoder);
-            drop_unreached_padding(&mut instructions, entries);
+            let shortest = A::INSTRUCTION_ALIGNMENT;
+            // Where all no-ops are alike, only a table can make one a statement.
+            let statement = Some(shortest).filter(|_| shortest == 1 || jumps_indirectly);
+            drop_unreached_padding(&mut instructions, entries, statement);
             let first = function.instructions.len();
             if first == 0 {
                 function.instructions = instructions;
@@ -187,8 +195,12 @@ impl<'a> Function<'a> {
     }
 }
 
-/// Single-byte no-ops stay: unoptimised code has them as the empty arms of a `switch`.
-fn drop_unreached_padding(instructions: &mut Vec<Instruction>, mut reached: Vec<Address>) {
+/// No-ops of a `statement`'s length stay: unoptimised code has them as the empty arms of a `switch`.
+fn drop_unreached_padding(
+    instructions: &mut Vec<Instruction>,
+    mut reached: Vec<Address>,
+    statement: Option<u8>,
+) {
     reached.extend(
         instructions
             .iter()
@@ -197,7 +209,7 @@ fn drop_unreached_padding(instructions: &mut Vec<Instruction>, mut reached: Vec<
     reached.sort_unstable();
     let mut flowing = true;
     instructions.retain(|instruction| {
-        let is_statement = instruction.length == 1 && instruction.flow == Flow::Next;
+        let is_statement = Some(instruction.length) == statement && instruction.flow == Flow::Next;
         let keep = flowing
             || instruction.role != Role::Padding
             || is_statement

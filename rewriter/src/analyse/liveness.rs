@@ -10,6 +10,7 @@ use super::{FlagUse, Function, Graph, Jump, Jumps, flag_use_from};
 
 pub struct Liveness {
     before: Vec<RegisterSet>,
+    spare: RegisterSet,
 }
 
 impl Liveness {
@@ -116,7 +117,10 @@ impl Liveness {
                     .for_each(|&from| worklist.add(from));
             }
         }
-        Self { before }
+        Self {
+            before,
+            spare: function.spare,
+        }
     }
 
     pub fn before(&self, index: usize) -> RegisterSet {
@@ -124,6 +128,6 @@ impl Liveness {
     }
 
     pub fn dead_before(&self, index: usize) -> RegisterSet {
-        !self.before[index]
+        !self.before[index] | self.spare
     }
 }

@@ -1,6 +1,6 @@
 //! Which registers are certain to point into the stack, or into the image away from its redzones.
 
-use weavec_arch::{Address, Architecture, Instruction, Operand, Operation, RegisterSet};
+use weavec_arch::{Address, Architecture, Extension, Instruction, Operand, Operation, RegisterSet};
 
 use super::graph::Worklist;
 use super::{Function, Graph};
@@ -90,6 +90,7 @@ impl Origins {
             Operation::Compute { to, value } if points_into(before.image, &value) => {
                 self.image |= to
             }
+            Operation::Page { to } => self.image |= to,
             Operation::Constant { to }
                 if instruction
                     .reference
@@ -130,5 +131,6 @@ fn is_absolute(program: &Program, value: Address) -> bool {
 
 /// An unscaled index may be the real pointer, with the base only cancelling part of it.
 fn points_into(bases: RegisterSet, operand: &Operand) -> bool {
-    bases.intersects(operand.base.into()) && (operand.index.is_none() || operand.scale > 1)
+    let is_offset = operand.scale > 1 || operand.extension != Extension::None;
+    bases.intersects(operand.base.into()) && (operand.index.is_none() || is_offset)
 }

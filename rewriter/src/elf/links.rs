@@ -9,6 +9,7 @@ use object::elf;
 use object::read::elf::ProgramHeader;
 
 use super::{File, LE};
+use crate::program::InstructionSet;
 
 /// Folders separated by colons, which may hold `$ORIGIN` and its kin.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,11 +79,12 @@ impl File<'_> {
 }
 
 /// Whether the dynamic loader would pass over a file that starts with `head`, and search on.
-pub fn is_for_another_machine(head: &[u8]) -> bool {
+pub fn is_for_another_machine(head: &[u8], own: InstructionSet) -> bool {
     let [0x7F, b'E', b'L', b'F', class, ..] = head else {
         return false;
     };
     let machine = head.get(18..).and_then(<[u8]>::first_chunk);
     let machine = machine.map(|&bytes| elf::Machine(u16::from_le_bytes(bytes)));
-    *class != 2 || machine.is_some_and(|machine| super::Machine::of(machine).is_none())
+    let is_other = |machine| super::Machine::of(machine).is_none_or(|it| it.instruction_set != own);
+    *class != 2 || machine.is_some_and(is_other)
 }

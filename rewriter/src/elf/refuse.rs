@@ -18,7 +18,7 @@ pub fn by_header(data: &[u8]) -> Result<(&Header, Machine)> {
             "it is a 32-bit program, and only 64-bit ones are supported"
         }
         [0x7F, b'E', b'L', b'F', _, 2, ..] => {
-            "it is for a big-endian architecture, and only x86-64 is supported"
+            "it is for a big-endian architecture, and only little-endian ones are supported"
         }
         [0x7F, b'E', b'L', b'F', ..] => return by_elf_header(data),
         [0xCF, 0xFA, 0xED, 0xFE, ..] => "it is a Mach-O file, and only ELF is supported",
@@ -36,7 +36,7 @@ fn by_elf_header(data: &[u8]) -> Result<(&Header, Machine)> {
     let Some(machine) = Machine::of(header.e_machine(LE)) else {
         let number = header.e_machine(LE).0;
         return Err(Error::unsupported(format!(
-            "it is for another architecture (ELF machine {number}), and only x86-64 is supported"
+            "it is for another architecture (ELF machine {number}), and only x86-64 and arm64 are supported"
         )));
     };
     match header.e_type(LE) {

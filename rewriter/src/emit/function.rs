@@ -17,9 +17,6 @@ use crate::lift::Lifted;
 use crate::plan::Plan;
 use crate::program::Program;
 
-/// As much padding as compilers allow before a loop.
-const LOOP_PADDING: u32 = 10;
-
 /// The copies of the function's parts, still without their exception tables.
 pub fn emit_function<'a, A: Architecture>(
     program: &Program,
@@ -51,17 +48,21 @@ pub fn emit_function<'a, A: Architecture>(
 
     let copy_part = |part: &FunctionPart| {
         let mut out = A::assembler(&program.segments);
-        let labels = part
+        let labels: Vec<Label> = part
             .instructions
             .clone()
             .map(|_| out.buffer().new_label())
             .collect();
+        out.begin(&function.instructions[part.instructions.clone()], &labels);
         let mut writer = Writer {
+            shortest: A::INSTRUCTION_ALIGNMENT,
             analysis,
             frame,
             plan,
             part,
             loads: &loads,
+            hides_labels: (analysis.jumps.all.values())
+                .any(|jump| matches!(jump, Jump::Translated)),
             out,
             stack_pointer: A::CONVENTION.stack_pointer,
             labels,
@@ -69,7 +70,7 @@ pub fn emit_function<'a, A: Architecture>(
             table_numbers: HashMap::new(),
             cold: Vec::new(),
         };
-        let body_end = writer.write_body(&is_loop_head);
+        let body_end = writer.write_body(&is_loop_head, A::LOOP_PADDING);
         writer.write_cold();
 
         let mut assembled = writer.out.finish();
@@ -141,6 +142,10 @@ struct Writer<'a, S> {
     part: &'a FunctionPart<'a>,
     /// From the load of each dispatch to its jump.
     loads: &'a HashMap<usize, usize>,
+    /// The length of the shortest instruction.
+    shortest: u8,
+    /// Some indirect jump has targets of which nothing is known.
+    hides_labels: bool,
     out: S,
     stack_pointer: Register,
     labels: Vec<Label>,
@@ -150,7 +155,7 @@ struct Writer<'a, S> {
 }
 
 impl<S: Assembler> Writer<'_, S> {
-    fn write_body(&mut self, is_loop_head: &[bool]) -> Label {
+    fn write_body(&mut self, is_loop_head: &[bool], loop_padding: u32) -> Label {
         let function = self.analysis.function;
         let Range { start: first, end } = self.part.instructions;
         let mut checks = &self.plan.checks[self
@@ -165,12 +170,21 @@ impl<S: Assembler> Writer<'_, S> {
                 self.out
                     .buffer()
                     .start_run(instruction.address, RunKind::Inserted);
-                self.out.buffer().align(LOOP_PADDING);
+                self.out.buffer().align(loop_padding);
+            }
+            let dead = self.analysis.live.dead_before(index);
+            let edit = self.frame.edits.get(&index);
+            // A jump that was not foreseen may come here, without having made the earlier access.
+            while let Some(((_, check), rest)) =
+                checks.split_first().filter(|((before, check), _)| {
+                    *before == index && check.origin < instruction.address && self.hides_labels
+                })
+            {
+                self.out.check(check, dead);
+                checks = rest;
             }
             self.out.buffer().bind(self.labels[index - first]);
 
-            let dead = self.analysis.live.dead_before(index);
-            let edit = self.frame.edits.get(&index);
             self.write_frame_steps(index, edit.map(|edit| &edit.before), dead);
             while let Some(((_, check), rest)) = checks
                 .split_first()
@@ -260,8 +274,9 @@ impl<S: Assembler> Writer<'_, S> {
             Flow::IndirectJump if !matches!(self.analysis.jumps.all[&index], Jump::Leaves) => {
                 self.out.translate_jump(instruction, dead);
             }
-            // The copy is aligned afresh. A single byte stays, as it may keep a landing pad off zero.
-            Flow::Next if instruction.role == Role::Padding && instruction.length > 1 => {}
+            // The copy is aligned afresh. The shortest stays, as it may keep a landing pad off zero.
+            Flow::Next
+                if instruction.role == Role::Padding && instruction.length > self.shortest => {}
             _ if self.plan.irregular.binary_search(&index).is_ok() => {
                 self.out.copy_checked(instruction, dead)
             }

@@ -134,7 +134,7 @@ impl<'a> Layout<'a> {
         thunk_addresses.extend(
             shapes
                 .into_iter()
-                .map(|shape| (shape, cursor.take(A::STUB_SIZE, stub_size))),
+                .map(|shape| (shape, cursor.take(A::THUNK_SIZE, stub_size))),
         );
         let thunks = stubs.end..cursor.0;
 

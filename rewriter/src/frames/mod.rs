@@ -31,12 +31,14 @@ pub enum Obstacle {
     SharedFrame,
     StackPointer,
     AmbiguousAddress,
+    SavesBelowLocals,
 }
 
 impl Obstacle {
     pub fn reason(self) -> &'static str {
         match self {
             Self::NoUnwindTable => "no unwind table describes them",
+            Self::SavesBelowLocals => "their saved registers may lie below their locals",
             Self::SharedFrame => "other code may enter them or run in them",
             Self::StackPointer => {
                 "their stack pointer is realigned, probed in a loop or cannot be followed"
@@ -107,6 +109,9 @@ pub fn protect<A: Architecture>(
         return Frame::default();
     }
     let mut attempt = || {
+        if A::CONVENTION.entry_stack_depth == 0 {
+            return Err(Obstacle::SavesBelowLocals);
+        }
         let depths = Depths::follow::<A>(lifted, analysis, decoder)?;
         let references = references::collect::<A>(analysis, &depths)?;
         if !references.iter().any(|reference| reference.is_address())

@@ -114,7 +114,7 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
     let mut area = Area::at(program.free_space);
     globals.moves = moves::choose(program, candidates, &wanted, &mut area);
     globals.patches = moves::patch_code::<A>(program, &globals.moves, references)?;
-    if program.position_independent {
+    if program.position_independent && A::NAMES_DATA_DIRECTLY {
         let stays = |it: &&Object| globals.place_of(it.range.start) == it.range.start;
         let staying = Vec::from_iter(objects.iter().filter(stays));
         globals.mirrored = mirrors::find::<A>(program, lifted, &staying, &mut area);

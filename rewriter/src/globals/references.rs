@@ -50,7 +50,7 @@ impl Reference {
 pub struct References {
     /// Sorted by target.
     all: Vec<Reference>,
-    /// False if code adds offsets to its own address, as in the large code model.
+    /// False if code adds offsets to its own address, as in the large code model, or to a shared base.
     pub are_complete: bool,
 }
 
@@ -80,8 +80,8 @@ impl References {
             }))
         });
         let mut all: Vec<_> = in_parts.chain(in_unclear).flatten_iter().collect();
-        let are_complete =
-            !(all.iter()).any(|it| it.target == it.origin && it.kind != Use::Perhaps);
+        let are_complete = A::NAMES_DATA_DIRECTLY
+            && !(all.iter()).any(|it| it.target == it.origin && it.kind != Use::Perhaps);
         all.retain(|it| wanted.contains(it.target));
 
         let relocated = (program.data.pointers.iter()).map(|it| (it.slot, it.target));

@@ -25,7 +25,8 @@ use crate::files::Folder;
 use crate::{Options, RUNTIME_PREFIX, Setting, Summary};
 
 /// These work only with the dynamic loader that they were built with, so they are never copied.
-const GLIBC: [&str; 18] = [
+const GLIBC: [&str; 19] = [
+    "ld-linux-aarch64.so.1",
     "ld-linux-x86-64.so.2",
     "libBrokenLocale.so.1",
     "libanl.so.1",

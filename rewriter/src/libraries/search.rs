@@ -13,10 +13,12 @@ use super::tokens;
 use crate::elf::{self, Links, SearchPath};
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Input};
+use crate::program::InstructionSet;
 
 pub struct Image {
     pub input: Input,
     pub links: Links,
+    instruction_set: InstructionSet,
     /// What `$ORIGIN` stands for in it.
     pub origin: PathBuf,
     /// The names that it was asked for by.
@@ -30,7 +32,8 @@ pub struct Image {
 impl Image {
     pub fn open(path: &Path) -> Result<Self> {
         let input = Input::at(path)?;
-        let links = elf::File::parse(&input.read()?)?.links();
+        let (links, instruction_set) =
+            elf::File::parse(&input.read()?).map(|file| (file.links(), file.instruction_set()))?;
         // The kernel follows links to a program, but a library keeps the name that it was found by.
         let seen = match links.is_executable {
             true => fs::canonicalize(path).map_err(Error::io("read", path))?,
@@ -40,6 +43,7 @@ impl Image {
             origin: files::folder_of(&seen).map_err(Error::io("read", path))?,
             input,
             links,
+            instruction_set,
             names: Vec::new(),
             needs: Vec::new(),
             loader: None,
@@ -66,9 +70,16 @@ impl Image {
 }
 
 /// `root` and all that it needs, breadth first, which is the order that symbols are looked up in.
-pub fn load_order(root: Image) -> Result<Vec<Image>> {
+pub fn load_order(root: Image, sysroot: Option<&Path>) -> Result<Vec<Image>> {
+    if let Some(sysroot) = sysroot {
+        fs::read_dir(sysroot).map_err(Error::io("read", sysroot))?;
+    }
     let mut search = Search {
-        system: System::new(root.links.interpreter.as_deref()),
+        system: System::new(
+            root.instruction_set,
+            root.links.interpreter.as_deref(),
+            sysroot,
+        ),
         images: vec![root],
     };
     let mut next = 0;
@@ -90,11 +101,12 @@ struct Search {
 impl Search {
     fn load(&mut self, loader: usize, name: &OsStr) -> Result<usize> {
         let name = self.expand(name, &self.images[loader]);
+        let own = self.images[0].instruction_set;
         if let Some(loaded) = self.images.iter().position(|it| it.answers_to(&name)) {
             return Ok(loaded);
         }
         let path = (self.places(loader, &name).into_iter())
-            .find(|path| is_candidate(path))
+            .find(|path| is_candidate(path, own))
             .ok_or_else(|| Error::MissingLibrary {
                 name: shown(&name),
                 needed_by: shown(&self.images[loader].input.path),
@@ -150,14 +162,14 @@ impl Search {
             ("LIB", self.system.lib.as_os_str()),
             ("PLATFORM", self.system.platform.as_ref()),
         ];
-        tokens::expand(text, &values)
+        tokens::expand(self.system.inside(text.as_ref()).as_os_str(), &values)
     }
 }
 
 /// Whether the search ends here, with a library or with an error.
-fn is_candidate(path: &Path) -> bool {
+fn is_candidate(path: &Path, own: InstructionSet) -> bool {
     let mut head = Vec::new();
     path.is_file()
         && (File::open(path).and_then(|file| file.take(64).read_to_end(&mut head))).is_ok()
-        && !elf::is_for_another_machine(&head)
+        && !elf::is_for_another_machine(&head, own)
 }

@@ -1,4 +1,5 @@
-//! What glibc's dynamic loader knows of this machine, learnt without running it.
+//! What glibc's dynamic loader knows of this machine, or of the one under another root,
+//! learnt without running it.
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +8,8 @@ use std::{env, fs};
 
 use memchr::memmem;
 
-const INTERPRETER: &str = "/lib64/ld-linux-x86-64.so.2";
+use crate::program::InstructionSet;
+
 const VARIANTS_FOLDER: &str = "glibc-hwcaps";
 
 /// Each level's subfolder, and what it needs beyond the one before, as `/proc/cpuinfo` says it.
@@ -18,6 +20,7 @@ const LEVELS: [(&str, &str); 3] = [
 ];
 
 pub struct System {
+    root: PathBuf,
     pub library_path: OsString,
     /// The value of `$LIB`.
     pub lib: PathBuf,
@@ -27,21 +30,44 @@ pub struct System {
     /// Subfolders with builds that this processor can run, best first.
     variants: Vec<PathBuf>,
     cache: Vec<u8>,
+    /// What marks the cache's entries for this architecture.
+    cache_flags: usize,
 }
 
 impl System {
-    pub fn new(interpreter: Option<&OsStr>) -> Self {
+    pub fn new(set: InstructionSet, interpreter: Option<&OsStr>, root: Option<&Path>) -> Self {
+        let (usual_interpreter, cache_flags) = match set {
+            InstructionSet::X86_64 => ("/lib64/ld-linux-x86-64.so.2", 0x303),
+            InstructionSet::Aarch64 => ("/lib/ld-linux-aarch64.so.1", 0xA03),
+        };
+        // This process's surroundings say nothing of another system.
+        let is_local = root.is_none();
+        let root = root
+            .and_then(|root| fs::canonicalize(root).ok())
+            .unwrap_or("/".into());
         // The loader lies in the folder that it was built to search first.
-        let interpreter = fs::canonicalize(interpreter.unwrap_or(INTERPRETER.as_ref()));
+        let interpreter = under(
+            &root,
+            interpreter.unwrap_or(usual_interpreter.as_ref()).as_ref(),
+        );
+        let interpreter = fs::canonicalize(interpreter);
         let home = (interpreter.as_deref().ok())
             .and_then(Path::parent)
-            .unwrap_or("/lib64".as_ref());
-        let lib = (home.strip_prefix("/usr").or(home.strip_prefix("/"))).unwrap_or(home);
+            .map(|home| {
+                home.strip_prefix(&root)
+                    .or(home.strip_prefix("/"))
+                    .unwrap_or(home)
+            })
+            .unwrap_or("lib64".as_ref());
+        let lib = home.strip_prefix("usr").unwrap_or(home);
         let folders = [lib, "lib".as_ref()]
             .into_iter()
-            .flat_map(|lib| ["/", "/usr"].map(|root| Path::new(root).join(lib)));
+            .flat_map(|lib| ["", "usr"].map(|prefix| root.join(prefix).join(lib)));
 
-        let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let processors = (is_local && set == InstructionSet::X86_64)
+            .then(|| fs::read_to_string("/proc/cpuinfo").ok())
+            .flatten()
+            .unwrap_or_default();
         let first = processors.split("\n\n").next().unwrap_or_default();
         let has = |feature| first.split_whitespace().any(|word| word == feature);
         let levels = (LEVELS.iter()).take_while(|(_, features)| features.split(' ').all(has));
@@ -49,17 +75,26 @@ impl System {
             Vec::from_iter(levels.map(|(name, _)| Path::new(VARIANTS_FOLDER).join(name)));
         variants.reverse();
         Self {
-            library_path: env::var_os("LD_LIBRARY_PATH").unwrap_or_default(),
+            library_path: env::var_os("LD_LIBRARY_PATH")
+                .filter(|_| is_local)
+                .unwrap_or_default(),
             lib: lib.into(),
-            platform: if has("GenuineIntel") && variants.len() >= 2 {
-                "haswell"
-            } else {
-                "x86_64"
+            platform: match set {
+                InstructionSet::Aarch64 => "aarch64",
+                _ if has("GenuineIntel") && variants.len() >= 2 => "haswell",
+                InstructionSet::X86_64 => "x86_64",
             },
             default_folders: folders.collect(),
             variants,
-            cache: fs::read("/etc/ld.so.cache").unwrap_or_default(),
+            cache: fs::read(root.join("etc/ld.so.cache")).unwrap_or_default(),
+            cache_flags,
+            root,
         }
+    }
+
+    /// Where the system's own `path` is found from here.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        under(&self.root, path)
     }
 
     /// Where `name` may be in `folder`, best first.
@@ -71,7 +106,8 @@ impl System {
 
     /// The best file that `ldconfig` recorded under `name`.
     pub fn cached(&self, name: &OsStr) -> Option<PathBuf> {
-        let entries = cache_entries(&self.cache).filter(|entry| entry.name == name);
+        let entries =
+            cache_entries(&self.cache, self.cache_flags).filter(|entry| entry.name == name);
         let ranked = entries.filter_map(|entry| {
             let folder = entry.path.parent()?;
             let rank = match entry.is_variant {
@@ -80,7 +116,16 @@ impl System {
             };
             Some((rank, entry.path))
         });
-        ranked.min_by_key(|(rank, _)| *rank).map(|it| it.1.into())
+        ranked
+            .min_by_key(|(rank, _)| *rank)
+            .map(|it| self.inside(it.1))
+    }
+}
+
+fn under(root: &Path, path: &Path) -> PathBuf {
+    match path.strip_prefix("/") {
+        Ok(rest) if root != "/" => root.join(rest),
+        _ => path.into(),
     }
 }
 
@@ -90,12 +135,11 @@ struct CacheEntry<'a> {
     is_variant: bool,
 }
 
-/// The x86-64 entries. A table in an older format may come before the one that is read.
-fn cache_entries(file: &[u8]) -> impl Iterator<Item = CacheEntry<'_>> {
+/// The entries with these `flags`. A table in an older format may come before the one that is read.
+fn cache_entries(file: &[u8], flags: usize) -> impl Iterator<Item = CacheEntry<'_>> {
     const MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
     const HEADER_SIZE: usize = 48;
     const ENTRY_SIZE: usize = 24;
-    const GLIBC_X86_64: usize = 0x303;
 
     let cache = memmem::find(file, MAGIC).map_or(&[][..], |start| &file[start..]);
     let word = |bytes: &[u8], at: usize| {
@@ -107,7 +151,7 @@ fn cache_entries(file: &[u8]) -> impl Iterator<Item = CacheEntry<'_>> {
     };
     let (entries, _) = (cache.get(HEADER_SIZE..).unwrap_or_default()).as_chunks::<ENTRY_SIZE>();
     (entries.iter().take(word(cache, MAGIC.len()).unwrap_or(0)))
-        .filter(move |entry| word(*entry, 0) == Some(GLIBC_X86_64))
+        .filter(move |entry| word(*entry, 0) == Some(flags))
         .filter_map(move |entry| {
             Some(CacheEntry {
                 name: text(word(entry, 4)?)?,
@@ -142,7 +186,7 @@ mod tests {
         let mut system = System {
             cache: [b"an older table", &cache[..], &strings].concat(),
             variants: vec!["glibc-hwcaps/x86-64-v2".into()],
-            ..System::new(None)
+            ..System::new(InstructionSet::X86_64, None, None)
         };
         assert_eq!(system.cached("a".as_ref()), Some(entries[1].1.into()));
         system.variants.clear();

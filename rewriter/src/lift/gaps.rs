@@ -39,6 +39,8 @@ enum Byte {
 struct Explorer<'a, D> {
     program: &'a Program<'a>,
     decoder: D,
+    /// Of instructions.
+    alignment: u64,
     gaps: Ranges,
     bytes: Vec<Vec<Byte>>,
     entries: BTreeSet<Address>,
@@ -80,6 +82,7 @@ pub fn explore<A: Architecture>(program: &Program, parts: &[Part], pointers: &Ad
     let mut explorer = Explorer {
         program,
         decoder: A::decoder(&program.segments),
+        alignment: A::INSTRUCTION_ALIGNMENT.into(),
         bytes: gaps
             .iter()
             .map(|gap| vec![Byte::Unknown; size(gap) as usize])
@@ -210,7 +213,7 @@ impl<D: Decode> Explorer<'_, D> {
                 .take_while(|&&byte| byte == 0);
             let end = match decoded {
                 Some(padding) if padding.role == Role::Padding => padding.end(),
-                _ => address + zeros.take(64).count() as u64,
+                _ => address + zeros.take(64).count() as u64 / self.alignment * self.alignment,
             };
             if end == address {
                 break;

@@ -7,12 +7,13 @@
 mod body;
 mod gaps;
 mod plausible;
+mod spare;
 mod survey;
 
 use std::ops::Range;
 
 use rayon::prelude::*;
-use weavec_arch::{Address, Architecture};
+use weavec_arch::{Address, Architecture, RegisterSet};
 
 pub use body::decode_part;
 pub use survey::Survey;
@@ -46,6 +47,8 @@ pub struct Lifted {
     pub returns_flags: Vec<bool>,
     /// The widest boundary that any part realigns the stack to, or 0.
     pub stack_alignment: u8,
+    /// For each part, the registers that hold nothing while it runs.
+    pub spare: Vec<RegisterSet>,
     /// The bytes that belong to no part, by reason.
     pub left_out: Vec<(Unguarded, u64)>,
 }
@@ -100,11 +103,13 @@ pub fn lift<A: Architecture>(program: &Program) -> Lifted {
         pointer_targets,
         returns_flags: Vec::new(),
         stack_alignment: (parts.iter().map(|part| part.survey.stack_alignment).max()).unwrap_or(0),
+        spare: Vec::new(),
         left_out: found.left_out,
         parts,
     };
     lifted.functions = group_into_functions(&lifted);
     lifted.returns_flags = find_flag_returns(&lifted);
+    lifted.spare = spare::find(&lifted, A::CONVENTION.veneer_scratch);
     lifted
 }
 

@@ -81,6 +81,9 @@ pub fn is_function<A: Architecture>(
         let stack = match instruction.operation {
             Operation::Push(_) => stack.map(|moved| moved - 8),
             Operation::Pop(to) if to != Some(sp) => stack.map(|moved| moved + 8),
+            Operation::Writeback { base, by } if base == sp => {
+                stack.map(|moved| moved + i64::from(by))
+            }
             Operation::Compute { to, value } if to == sp && value.registers() == sp.into() => {
                 stack.map(|moved| moved + i64::from(value.displacement))
             }

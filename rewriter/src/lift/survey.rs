@@ -8,6 +8,7 @@ use weavec_arch::{
 };
 
 use super::decode_part;
+use super::spare::ScratchUse;
 use crate::analyse::{FlagUse, flag_use_from};
 use crate::program::Program;
 use crate::summary::Unguarded;
@@ -37,6 +38,7 @@ pub struct Survey {
     pub stack_alignment: u8,
     /// Its original runs exactly as its copy would, since it checks and calls nothing.
     pub is_inert: bool,
+    pub scratch: ScratchUse,
     /// Why it cannot be copied.
     pub obstacle: Option<Unguarded>,
 }
@@ -56,6 +58,7 @@ pub fn survey<A: Architecture>(
     let mut survey = Survey {
         is_clean: range.start + decoded >= range.end,
         is_inert: true,
+        scratch: ScratchUse::of(&instructions, A::CONVENTION.veneer_scratch),
         ..Survey::default()
     };
     let mut jumps = Vec::new();
@@ -143,11 +146,12 @@ pub fn is_read_as_data(instructions: &[Instruction]) -> bool {
             Operation::Compute { to, value } if value.registers().intersects(holders) => {
                 holders | to
             }
-            Operation::Select { to, from, .. }
-                if holders.intersects(RegisterSet::from(to) | from) =>
-            {
-                holders | to
-            }
+            Operation::Select {
+                to,
+                from,
+                otherwise,
+                ..
+            } if holders.intersects(RegisterSet::from(otherwise) | from) => holders | to,
             _ => holders - next.changes,
         };
         if !next.flow.continues() || next.flow.is_call() {

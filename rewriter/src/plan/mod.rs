@@ -1,6 +1,7 @@
 //! Decides which accesses get a check, and where each check goes.
 
 mod checked;
+mod exclusive;
 mod redirects;
 mod speculation;
 
@@ -34,6 +35,7 @@ struct Planner<'a> {
     analysis: &'a Analysis<'a>,
     frame: &'a Frame,
     filter: Filter,
+    avoids_flags: bool,
     plan: Plan,
 }
 
@@ -56,6 +58,7 @@ pub fn plan<A: Architecture>(
         } else {
             Filter::None
         },
+        avoids_flags: A::PROBE_CHANGES_FLAGS,
         plan: Plan::default(),
     };
     let origins = Origins::solve::<A>(program, function, graph);
@@ -111,6 +114,7 @@ pub fn plan<A: Architecture>(
         }
         on_exit.push(checked);
     }
+    exclusive::keep_clear(analysis, &mut planner.plan);
     planner.plan.checks.sort_by_key(|(before, _)| *before);
     planner.plan
 }
@@ -211,11 +215,12 @@ impl Planner<'_> {
             || instructions[index]
                 .changes
                 .intersects(access.operand.registers())
-            || self
-                .analysis
-                .live
-                .before(index + 1)
-                .intersects(RegisterSet::FLAGS)
+            || self.avoids_flags
+                && self
+                    .analysis
+                    .live
+                    .before(index + 1)
+                    .intersects(RegisterSet::FLAGS)
             || is_edited(index)
             || is_edited(index + 1)
         {
@@ -251,11 +256,12 @@ impl Planner<'_> {
     ) -> Option<(usize, Operand)> {
         const FURTHEST: usize = 32;
         let earliest = block_start.max(index.saturating_sub(FURTHEST));
-        while self
-            .analysis
-            .live
-            .before(index)
-            .intersects(RegisterSet::FLAGS)
+        while self.avoids_flags
+            && self
+                .analysis
+                .live
+                .before(index)
+                .intersects(RegisterSet::FLAGS)
         {
             index = index.checked_sub(1).filter(|&index| index >= earliest)?;
             let passed = &self.analysis.function.instructions[index];

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use weavec_arch::{Address, Architecture, Decode, Role};
+use weavec_arch::{Address, Architecture, Decode, RegisterSet, Role};
 
 use crate::lift::{Lifted, Part};
 use crate::program::{Addresses, Program};
@@ -26,6 +26,8 @@ pub enum Redirect {
 #[derive(Clone, Copy)]
 struct Site {
     entry: Address,
+    /// The instruction whose copy the jump goes to.
+    target: Address,
     /// After the entry's landing mark, if it has one.
     at: Address,
     part: usize,
@@ -85,7 +87,7 @@ pub fn plan_redirects<A: Architecture>(
                 planner.room_while_alive(&site)
             } {
                 room if room >= far => {
-                    _ = planner.jumps.insert(site.at, Redirect::ToCopy(site.entry))
+                    _ = planner.jumps.insert(site.at, Redirect::ToCopy(site.target))
                 }
                 room if room >= near => cramped.push(site),
                 _ => missed.push(site),
@@ -107,7 +109,7 @@ pub fn plan_redirects<A: Architecture>(
         if let Some(hop) = planner.find_hop(&site, decoder) {
             planner.jumps.extend([
                 (site.at, Redirect::ToHop(hop)),
-                (hop, Redirect::ToCopy(site.entry)),
+                (hop, Redirect::ToCopy(site.target)),
             ]);
         } else {
             planner.jumps.remove(&site.at);
@@ -140,6 +142,8 @@ impl Planner<'_> {
                 .decode(entry)
                 .filter(|first| first.role == Role::Landing);
             let at = landing.map_or(entry, |landing| landing.end());
+            // One that signs the return address must not run twice.
+            let resumes = landing.is_some_and(|it| it.changes != RegisterSet::EMPTY);
             let mut end = at + self.far as u64;
             if end > part.range.end {
                 end = end.min(self.padding_after(index, decoder).end);
@@ -159,6 +163,7 @@ impl Planner<'_> {
             }
             Site {
                 entry,
+                target: if resumes { at } else { entry },
                 at,
                 part: index,
                 room: (end - at).max(0) as usize,

@@ -22,19 +22,35 @@ pub enum Speculation {
 pub fn of(analysis: &Analysis, load: usize, block_end: usize) -> Speculation {
     const FURTHEST: usize = 12;
     let instructions = &analysis.function.instructions;
+    let user_of = |loaded| {
+        (load + 1..block_end).take(FURTHEST).find(|&index| {
+            let instruction = &instructions[index];
+            (instruction.reads | instruction.changes).contains(loaded) || instruction.flow.is_call()
+        })
+    };
+    let is_selected = |loaded| {
+        user_of(loaded)
+            .is_some_and(|user| matches!(instructions[user].operation, Operation::Select { .. }))
+    };
     let loaded = match instructions[load].operation {
         Operation::Select { when, .. } => return Speculation::Selected { before: load, when },
         Operation::Load { to } => to,
+        // Both arms in one load, of which only a half may be there.
+        Operation::LoadPair(halves) if halves.into_iter().any(is_selected) => {
+            return Speculation::Unplaceable;
+        }
         _ => return Speculation::None,
     };
-    let user = (load + 1..block_end).take(FURTHEST).find(|&index| {
-        let instruction = &instructions[index];
-        (instruction.reads | instruction.changes).contains(loaded) || instruction.flow.is_call()
-    });
-    let Some(user) = user else {
+    let Some(user) = user_of(loaded) else {
         return Speculation::None;
     };
-    let Operation::Select { to, from, when } = instructions[user].operation else {
+    let Operation::Select {
+        to,
+        from,
+        otherwise,
+        when,
+    } = instructions[user].operation
+    else {
         return Speculation::None;
     };
     let address_of = |index: usize| {
@@ -48,10 +64,11 @@ pub fn of(analysis: &Analysis, load: usize, block_end: usize) -> Speculation {
             .next(user)
             .is_none_or(|next| analysis.read_here().before(next).contains(loaded))
     };
-    let when = match (to == loaded, from == Some(loaded)) {
+    let when = match (otherwise == Some(loaded), from == Some(loaded)) {
         _ if address_of(user).contains(loaded) => return Speculation::None,
+        _ if to != loaded && is_read_later() => return Speculation::None,
         (true, false) => when.negated(),
-        (false, true) if !is_read_later() => when,
+        (false, true) => when,
         _ => return Speculation::None,
     };
 

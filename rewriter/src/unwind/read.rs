@@ -84,6 +84,8 @@ impl<'a> Frames<'a> {
     fn at(address: Address, data: &'a [u8]) -> Self {
         let mut section = EhFrame::from(bytes(data));
         section.set_address_size(8);
+        // It adds one instruction, which no other architecture that we read has a use for.
+        section.set_vendor(gimli::Vendor::AArch64);
         let bases = BaseAddresses::default().set_eh_frame(address.0);
         Self {
             section,

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use gimli::write::{CallFrameInstruction as Step, Expression};
-use gimli::{CfaRule, RegisterRule, UnwindContext, UnwindExpression};
+use gimli::{AArch64, CfaRule, RegisterRule, UnwindContext, UnwindExpression};
 use weavec_arch::buffer::FrameMark;
 use weavec_arch::{Address, Convention, Register};
 
@@ -25,6 +25,8 @@ struct Row {
     /// For each saved register, the instruction that says where it is.
     rules: Rc<Vec<(gimli::Register, Step)>>,
     arguments_size: u32,
+    /// The return address carries a signature.
+    is_signed: bool,
 }
 
 /// Sorted, and never empty.
@@ -41,6 +43,7 @@ impl Rows {
             cfa: Cfa::Offset(column(convention.stack_pointer), depth),
             rules: Rc::new(pushed.into_iter().collect()),
             arguments_size: 0,
+            is_signed: false,
         }])
     }
 
@@ -84,8 +87,14 @@ impl Rows {
         let mut rules = Vec::new();
         while let Some(row) = table.next_row().ok()? {
             rules.clear();
+            let mut is_signed = false;
             for (register, rule) in row.registers() {
-                rules.push((*register, restate(*register, rule, expression)?));
+                match (*register, rule) {
+                    (AArch64::RA_SIGN_STATE, RegisterRule::Constant(state)) => {
+                        is_signed = *state != 0
+                    }
+                    _ => rules.push((*register, restate(*register, rule, expression)?)),
+                }
             }
             let unchanged = rows
                 .last()
@@ -101,6 +110,7 @@ impl Rows {
                 },
                 rules: unchanged.cloned().unwrap_or_else(|| Rc::new(rules.clone())),
                 arguments_size: row.saved_args_size().try_into().ok()?,
+                is_signed,
             });
         }
         (return_address == convention.return_address_column && !rows.is_empty())
@@ -155,11 +165,30 @@ impl Rows {
             {
                 *offset = offset.wrapping_add(mark.grown + mark.spilled);
             }
+            if let Some(depth) = mark.link_depth {
+                row.find_link_at(mark.spilled - depth, convention);
+            }
             difference(&current, &row, |step| steps.push((mark.offset, step)));
             current = row;
         }
         steps.shrink_to_fit();
         steps
+    }
+}
+
+impl Row {
+    /// The link register's value now lies this far above the stack pointer.
+    fn find_link_at(&mut self, offset: i32, convention: &Convention) {
+        let link = gimli::Register(convention.return_address_column);
+        let is_elsewhere =
+            |(register, rule): &(_, Step)| *register == link && !matches!(rule, Step::SameValue(_));
+        if !self.rules.iter().any(is_elsewhere) {
+            let mut place = Expression::new();
+            place.op_breg(column(convention.stack_pointer), offset.into());
+            let rules = Rc::make_mut(&mut self.rules);
+            rules.retain(|(register, _)| *register != link);
+            rules.push((link, Step::Expression(link, place)));
+        }
     }
 }
 
@@ -202,6 +231,9 @@ fn difference(from: &Row, to: &Row, mut push: impl FnMut(Step)) {
         for rule in to.rules.iter().filter(|rule| !from.rules.contains(rule)) {
             push(rule.1.clone());
         }
+    }
+    if from.is_signed != to.is_signed {
+        push(Step::NegateRaState);
     }
     if from.arguments_size != to.arguments_size {
         push(Step::ArgsSize(to.arguments_size));

@@ -96,11 +96,9 @@ impl FrameWriter {
             ..FrameCopy::default()
         });
 
-        let caller = Step::Offset(self.return_address, how.thunk_return_offset);
-        let steps = vec![
-            (0, Step::CfaExpression(Expression::raw(how.thunk_cfa))),
-            (0, caller),
-        ];
+        let mut steps = vec![(0, Step::CfaExpression(Expression::raw(how.thunk_cfa)))];
+        steps
+            .extend((how.thunk_return_offset).map(|at| (0, Step::Offset(self.return_address, at))));
         self.add(FrameCopy {
             range: thunks,
             steps,

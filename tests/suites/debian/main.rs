@@ -1,6 +1,7 @@
 //! Guards stock Debian programs, and gives each a real job: the output must be the same, with no
 //! report, and nearly all of the code must be guarded.
 
+mod arm64;
 mod jobs;
 
 use std::fmt::Write;
@@ -39,9 +40,11 @@ fn main() -> Result<ExitCode> {
         })
     };
     let mut trials: Vec<_> = JOBS.iter().map(trial).collect();
+    let for_bug = tool.clone();
     trials.push(Trial::test("python3.11 is stopped at a bug", move || {
-        Ok(check_python_is_stopped(&tool).map_err(|error| format!("{error:#}"))?)
+        Ok(check_python_is_stopped(&for_bug).map_err(|error| format!("{error:#}"))?)
     }));
+    trials.extend(arm64::trials(&tool));
     let conclusion = libtest_mimic::run(&arguments, trials);
     check_frames()?;
     Ok(conclusion.exit_code())
@@ -66,7 +69,10 @@ fn check_python_is_stopped(tool: &Tool) -> Result<()> {
     let python = workspace::scratch_dir("debian/python-bug")?.join("python3.11");
     tool.guard(Path::new("/usr/bin/python3.11"), &python, &[])?;
     let script = workspace::root().join("tests/suites/debian/inputs/stale_view.py");
-    let outcome = Command::new(python).arg(script).env_clear().run()?;
+    ensure_stale_view_is_stopped(&Command::new(python).arg(script).env_clear().run()?)
+}
+
+fn ensure_stale_view_is_stopped(outcome: &Outcome) -> Result<()> {
     ensure!(
         outcome.stdout == b"0\n" && outcome.stderr_text().contains("heap-use-after-free"),
         "expected one good read, then a report\n{outcome}"
