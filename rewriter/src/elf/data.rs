@@ -113,8 +113,7 @@ pub fn read(file: &File, debug: &DebugFiles, mut pointers: Vec<CodePointer>) -> 
         let is_variable = !named.name.starts_with("_ZT") && !named.name.starts_with("__abi_tag");
         if named.is_among(&BOUNDS) || named.is_among(&HARMLESS_LABELS) {
         } else if range.is_empty() {
-            let is_marker =
-                !named.name.starts_with(".L") && !ends_other_section(file, named.symbol);
+            let is_marker = !named.name.starts_with(".L") && !is_elsewhere(file, named.symbol);
             markers.extend(is_marker.then_some(range.start));
         } else if is_variable && is_ordinary(&range) {
             objects.push(DataSymbol {
@@ -191,10 +190,11 @@ fn has_ordinary_name(file: &File, section: &SectionHeader) -> bool {
     (ORDINARY_SECTIONS.iter()).any(|name| name.as_bytes() == file.section_name(section))
 }
 
-/// Such a label has the address at which the next section starts, but is no part of that.
-fn ends_other_section(file: &File, label: &Symbol) -> bool {
+/// A label in the DWARF has an offset for a value, and one at the end of another section has the
+/// address at which the next starts. Neither marks any variable.
+fn is_elsewhere(file: &File, label: &Symbol) -> bool {
     let own = (file.sections.iter().as_slice()).get(usize::from(label.st_shndx(LE).0));
-    own.is_some_and(|it| {
+    own.filter(|it| is_loaded(it)).is_none_or(|it| {
         !has_ordinary_name(file, it) && section_range(it).end.0 == label.st_value(LE)
     })
 }

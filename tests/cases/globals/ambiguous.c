@@ -14,7 +14,7 @@
 //@ flags: -Wno-array-bounds -Wno-missing-braces
 //@ ok: end_pointers only_the_end one_based biased_index strided_limit scalar_as_array
 //@ ok: pointers_in_data scalars_beside_arrays called_through_pointer aliases nested_symbols
-//@ ok: linker_set flexible_array merged_constants copied_from_libc
+//@ ok: linker_set set_between_labels flexible_array merged_constants copied_from_libc
 #include "case.h"
 
 // An array between scalars that only direct accesses name, and that may therefore move.
@@ -142,6 +142,15 @@ SCENARIO(linker_set) {
     int copy[3];
     memcpy(copy, __start_members, (size_t)((char *)__stop_members - (char *)__start_members));
     show(copy[0] + copy[1] + copy[2]);
+}
+
+__asm__(".pushsection .data.rel.ro, \"aw\"\n.balign 16\n.globl set_start, set_end\nset_start:\n"
+        ".type entry_a, @object\n.size entry_a, 4\nentry_a: .long 1\n.balign 16\n"
+        ".type entry_b, @object\n.size entry_b, 4\nentry_b: .long 2\nset_end:\n.popsection");
+extern const char set_start[], set_end[];
+SCENARIO(set_between_labels) {
+    size_t size = (size_t)(set_end - set_start);
+    show((long)checksum(memcpy(filled(size), set_start, size), size));
 }
 
 struct {
