@@ -133,7 +133,8 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
     globals.redzones = Ranges::new(beside_objects.iter().cloned().chain(in_area));
     globals.area = area;
 
-    let sealed = (globals.redzones.iter()).filter(|it| program.constant.contains(it.start));
+    let is_sealed = |at| program.constant.contains(at) && !program.segments.from(at).is_empty();
+    let sealed = (globals.redzones.iter()).filter(|it| is_sealed(it.start));
     globals.patches.extend(sealed.map(|redzone| Section {
         address: redzone.start,
         bytes: vec![POISON; size(redzone) as usize],
