@@ -27,7 +27,7 @@ SCENARIO(copy_from_inside) {
 }
 
 SCENARIO(string) {
-    strcpy(opaque(&middle[0]), &"a string of thirty-two letters.."[!bug]);
+    strcpy(opaque(&middle[0]), opaque(&"a string of thirty-two letters.."[!bug]));
     show_all();
 }
 
