@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::bounds::{UNBOUNDED, fits, room};
+use super::bounds::{UNBOUNDED, fits, fits_touched, room};
 use super::table::strings;
 use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::{Guard, invoke};
@@ -41,9 +41,9 @@ shortcuts! {
     fn copy([to, from, len, _]) { Proven(may_copy(to, from, len)) }
     fn copy_fortified([to, from, len, size]) { Proven(len <= size && may_copy(to, from, len)) }
     /// For `memmove` and `memcmp`.
-    fn two_ranges([a, b, len, _]) { Proven(fits(a, len) && fits(b, len)) }
-    fn fill([to, _, len, _]) { Proven(fits(to, len)) }
-    fn fill_fortified([to, _, len, size]) { Proven(len <= size && fits(to, len)) }
+    fn two_ranges([a, b, len, _]) { Proven(fits_touched(a, len) && fits_touched(b, len)) }
+    fn fill([to, _, len, _]) { Proven(fits_touched(to, len)) }
+    fn fill_fortified([to, _, len, size]) { Proven(len <= size && fits_touched(to, len)) }
     fn find_byte([start, _, len, _]) { Proven(fits(start, len)) }
     fn records([start, size, count, _]) { Proven(fits(start, size.saturating_mul(count))) }
     fn read_line([line, size, ..]) { Proven(fits(line, size as u32 as usize)) }
@@ -71,7 +71,7 @@ shortcuts! {
 
 #[inline(always)]
 fn may_copy(to: usize, from: usize, len: usize) -> bool {
-    to.abs_diff(from) >= len && fits(to, len) && fits(from, len)
+    to.abs_diff(from) >= len && fits_touched(to, len) && fits_touched(from, len)
 }
 
 #[inline(always)]
