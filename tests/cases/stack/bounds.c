@@ -153,7 +153,7 @@ SCENARIO(print_over) {
 
 SCENARIO(copy_from_far_over) {
     char buffer[32] = "text";
-    show(checksum(memcpy(filled(64 * KIB), buffer, sizeof buffer + bug * 60 * KIB), sizeof buffer));
+    show(checksum(memcpy(filled(64 * KIB), opaque(&buffer[0]), sizeof buffer + bug * 60 * KIB), sizeof buffer));
 }
 
 SCENARIO(unterminated) {

@@ -21,7 +21,8 @@ use weavec_tests::tool::Tool;
 use weavec_tests::{packages, parallel, workspace};
 
 const DEFAULT_SEEDS: Range<u64> = 0..48;
-/// Csmith does not promise that a program ends. Those that do take milliseconds.
+/// Csmith does not promise that a program ends, and Clang may turn an endless loop into a crash.
+/// Those that do end take milliseconds.
 const NATIVE_LIMIT: Duration = Duration::from_millis(300);
 const SMALL: &str =
     "--max-funcs 4 --max-block-depth 3 --max-expr-complexity 6 --max-array-len-per-dim 6 --no-argc";
@@ -63,20 +64,23 @@ fn main() -> Result<()> {
         .try_for_each(|written| written)?;
 
     let entries = read_journal(&journal)?;
-    let [same, endless, failed] = ["same", "endless", "failed"].map(|verdict| {
+    let [same, unfinished, failed] = ["same", "unfinished", "failed"].map(|verdict| {
         let matching = entries
             .iter()
             .filter(|it| seeds.contains(&it.0) && it.1 == verdict);
         Vec::from_iter(matching.map(|entry| entry.0))
     });
     println!(
-        "{} behave the same, {} do not end natively, {} fail",
+        "{} behave the same, {} do not finish natively, {} fail",
         same.len(),
-        endless.len(),
+        unfinished.len(),
         failed.len()
     );
     ensure!(failed.is_empty(), "these seeds fail: {failed:?}");
-    ensure!(same.len() >= endless.len(), "too few programs end natively");
+    ensure!(
+        same.len() >= unfinished.len(),
+        "too few programs finish natively"
+    );
     Ok(())
 }
 
@@ -133,8 +137,8 @@ fn check(tool: &Tool, seed: u64) -> Result<&'static str> {
     let command = compile.current_dir(&dir).succeed()?.command;
 
     let (native, guarded) = (dir.join("native"), dir.join("guarded"));
-    let verdict = match Command::new(&native).run_within(NATIVE_LIMIT) {
-        Err(_) => "endless",
+    let verdict = match Command::new(&native).succeed_within(NATIVE_LIMIT) {
+        Err(_) => "unfinished",
         Ok(expected) => {
             let outcome = tool
                 .guard(&native, &guarded, &[])
