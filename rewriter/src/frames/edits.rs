@@ -75,7 +75,7 @@ pub fn plan<A: Architecture>(
         }
     }
     for (&write, allocation) in &depths.allocations {
-        editor.surround_allocation(write, allocation)?;
+        editor.surround_allocation::<A>(write, allocation)?;
     }
     Ok((editor.edits, growth))
 }
@@ -304,17 +304,39 @@ impl Editor<'_> {
         Ok(())
     }
 
+    /// Whether the frame is grown, and its frame pointer set up, on reaching an instruction.
+    fn has_frame(&self, index: usize) -> bool {
+        let base = self
+            .analysis
+            .function
+            .cfa(index)
+            .map(|(register, _)| register);
+        self.growth_at(self.depths.at[index]) != 0
+            && base == self.allocations.and_then(|at| at.base)
+    }
+
+    /// Where an allocation's size goes. It may be worked out in the prologue, when its place is
+    /// still under the stack pointer, and safe only within the red zone.
+    fn pending_size<A: Architecture>(&self, index: usize) -> Option<Operand> {
+        let field = std::mem::offset_of!(Allocations, pending_size) as i64;
+        if self.has_frame(index) {
+            return self.allocations?.moved(field);
+        }
+        let depth = self.depths.at[index];
+        let distance = self.layout.allocations()? + field - (depth? - self.growth_at(depth));
+        Operand::at(self.sp, 0)
+            .moved(distance)
+            .filter(|_| distance >= -A::CONVENTION.red_zone)
+    }
+
     /// The program sees its stack pointer at the newest allocation's data, above its left redzone.
-    fn surround_allocation(
+    fn surround_allocation<A: Architecture>(
         &mut self,
         write: usize,
         allocation: &StackAllocation,
     ) -> Result<(), Obstacle> {
         let (sp, subtraction, analysis) = (self.sp, allocation.subtraction, self.analysis);
         let newest = self.allocations.ok_or(Obstacle::StackPointer)?;
-        let pending_size = newest
-            .moved(std::mem::offset_of!(Allocations, pending_size) as i64)
-            .ok_or(Obstacle::StackPointer)?;
         // A size that the program reads again may be how it finds the data, or how much it uses.
         let size_is_kept = !allocation.is_negated
             && analysis
@@ -347,12 +369,22 @@ impl Editor<'_> {
         let request = allocation
             .request
             .filter(|request| !size_is_kept && is_undisturbed(request));
-        let (at, register, less) = request.unwrap_or((subtraction, allocation.size, 0));
-        self.edit(at).before.push(FrameStep::Store {
-            at: pending_size,
-            register,
-            less,
-        });
+        let (at, store) = (request
+            .into_iter()
+            .chain([(subtraction, allocation.size, 0)]))
+        .find_map(|(at, register, less)| {
+            Some((
+                at,
+                FrameStep::Store {
+                    at: self.pending_size::<A>(at)?,
+                    register,
+                    less,
+                },
+            ))
+        })
+        .filter(|_| self.has_frame(subtraction))
+        .ok_or(Obstacle::StackPointer)?;
+        self.edit(at).before.push(store);
 
         let steps = [FrameStep::Store {
             at: newest,

@@ -50,7 +50,12 @@ pub fn room(address: usize) -> usize {
     } else {
         // In memory of unknown extent, only the first page can be searched for marks.
         let end = stack::limit(address).or_else(|| globals::end_of(address));
-        let len = end.map_or(PAGE - address % PAGE, |end| end - address);
+        // A global's redzone starts where the global ends, so it matters only under the pointer.
+        let len = match end {
+            _ if !shadow::program_has_marked() => 1,
+            Some(end) => end - address,
+            None => PAGE - address % PAGE,
+        };
         shadow::first_bad(address, len).or(end)
     };
     end.map_or(UNBOUNDED, |end| end - address)

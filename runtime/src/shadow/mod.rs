@@ -23,12 +23,13 @@ pub(crate) use machine::test_access;
 pub use marks::{Marks, Reason};
 
 static HEAP_IS_MARKED: AtomicBool = AtomicBool::new(false);
+static PROGRAM_HAS_MARKED: AtomicBool = AtomicBool::new(false);
 
 /// The first byte of a range that is not addressable.
 #[inline]
 pub fn first_bad(address: usize, len: usize) -> Option<usize> {
     let bad = VIEW.first_bad(address, len);
-    if !VIEW.marks.were_used() {
+    if !VIEW.marks.were_used() || VIEW.contains(address) && !HEAP_IS_MARKED.load(Relaxed) {
         return bad;
     }
     let marked = (VIEW.marks).first(address..bad.unwrap_or(address.saturating_add(len)));
@@ -72,11 +73,20 @@ pub fn holds_poison(address: usize) -> bool {
 
 /// Makes bytes unaddressable, without touching them. In the heap it stops at the block's end.
 pub fn mark(mut range: Range<usize>, reason: Reason) {
+    if reason != Reason::GlobalRedzone {
+        PROGRAM_HAS_MARKED.store(true, Relaxed);
+    }
     if VIEW.contains(range.start) {
         HEAP_IS_MARKED.store(true, Relaxed);
     }
     range.end = (VIEW.first_bad(range.start, range.len())).unwrap_or(range.end);
     VIEW.marks.set(range, reason);
+}
+
+/// Whether anything but globals' redzones has ever been marked.
+#[inline(always)]
+pub fn program_has_marked() -> bool {
+    PROGRAM_HAS_MARKED.load(Relaxed)
 }
 
 /// Undoes [`mark`], whatever its reason.

@@ -11,7 +11,7 @@
 //@ bug in_own_loop far_up_the_stack in_poison_filled_buffer after_longjmp: stack-buffer-overflow WRITE
 //@ bug on_thread: stack-buffer-overflow "thread T1"
 //@ bug in_coroutine in_signal_handler string_instruction: stack-buffer-overflow WRITE
-//@ bug alloca_over: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
+//@ bug alloca_over alloca_in_prologue: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
 //@ bug alloca_under: stack-buffer-overflow READ "1 bytes before 13-byte alloca"
 //@ bug older_array_over: stack-buffer-overflow WRITE "0 bytes after 20-byte alloca"
 //@ bug copy_over copy_far_over print_over: stack-buffer-overflow WRITE
@@ -122,6 +122,15 @@ SCENARIO(string_instruction) {
 SCENARIO(alloca_over) {
     fill_up(alloca(opaque((size_t)13)), 13 + bug, 1);
 }
+
+// GCC rounds the size before it has set up the frame pointer.
+static NOINLINE void fill_allocation(size_t count, size_t excess) {
+    char *block = alloca(count * 4 + 5);
+    fill_up(block, count * 4 + 5 + excess, 1);
+    show(block[count]);
+}
+
+SCENARIO(alloca_in_prologue) { fill_allocation(opaque((size_t)2), bug); }
 
 SCENARIO(alloca_under) {
     char *block = alloca(opaque((size_t)13));
