@@ -12,7 +12,7 @@ use weavec_tests::process::Run;
 use crate::programs::Program;
 use crate::sources;
 
-const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
+pub const DRIVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/drivers");
 const COMPILE_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 /// One way of compiling every program.

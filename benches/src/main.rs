@@ -1,5 +1,6 @@
 //! The benchmark suite. `docs/benchmarks.md` describes its method.
 
+mod calls;
 mod compile;
 mod inputs;
 mod measure;
@@ -25,6 +26,8 @@ use crate::workloads::{WORKLOADS, Workload};
 
 /// The name that selects the measurement of the rewriter itself.
 const REWRITING: &str = "rewriting";
+/// The same for single guarded library calls.
+const CALLS: &str = "calls";
 
 /// Measures guarded programs against native, AddressSanitizer and Valgrind runs.
 #[derive(Parser)]
@@ -71,7 +74,7 @@ impl Options {
 
 fn workload_names() -> PossibleValuesParser {
     let names = WORKLOADS.iter().map(|workload| workload.name);
-    PossibleValuesParser::new(names.chain([REWRITING]))
+    PossibleValuesParser::new(names.chain([REWRITING, CALLS]))
 }
 
 fn main() -> Result<()> {
@@ -97,14 +100,23 @@ fn main() -> Result<()> {
             rewriting::measure(tool, &setup.rewrite_options, setup.rounds)?
         );
     }
+    if let Some(tool) = &setup.tool
+        && options.selects(CALLS)
+    {
+        println!("{}", calls::measure(tool, &setup.rewrite_options)?);
+    }
     Ok(())
 }
 
 fn set_up(options: &Options, variants: &BTreeSet<Variant>) -> Result<Setup> {
     let is_guarding = variants.contains(&Variant::Guarded);
     ensure!(
-        is_guarding || !options.workloads.iter().any(|name| name == REWRITING),
-        "measuring `{REWRITING}` needs the guarded variant"
+        is_guarding
+            || !options
+                .workloads
+                .iter()
+                .any(|name| name == REWRITING || name == CALLS),
+        "measuring `{REWRITING}` or `{CALLS}` needs the guarded variant"
     );
     packages::install(&["gcc", "g++", "time"])?;
     if variants.contains(&Variant::Valgrind) {

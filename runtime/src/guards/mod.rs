@@ -21,6 +21,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use binding::resolve;
 
+use crate::linking::early;
 use crate::next::Symbol;
 use call::Call;
 use machine::Frame;
@@ -75,9 +76,18 @@ impl Onward {
 
 extern "C" fn before(frame: &mut Frame) -> Onward {
     let guard = frame.guard;
-    let is_checked = guard.in_libc.load(Relaxed) != 0 || binding::bind_late(frame);
+    let is_bound = guard.in_libc.load(Relaxed) != 0;
     let mut stack_words = Onward::JUMP;
-    if is_checked {
+    if !is_bound && !early::is_relocated() {
+        let caller = frame.caller();
+        // SAFETY: only the first thread exists while the first files are relocated.
+        let function = unsafe { early::definition_behind(caller.pc, caller.sp as _) };
+        return Onward {
+            function: function.unwrap_or(0),
+            stack_words,
+        };
+    }
+    if is_bound || binding::bind_late(frame) {
         let mut call = Call::begin(frame);
         guard.uses.iter().for_each(|each| call.before(each));
         stack_words = call.stack_words().map_or(Onward::JUMP, |words| words as _);

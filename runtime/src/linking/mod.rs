@@ -6,6 +6,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod detour;
+pub mod early;
 mod edits;
 mod guest;
 mod libc_names;

@@ -174,6 +174,22 @@ impl Entry {
         unsafe { CStr::from_ptr(self.name_start().cast()) }.to_bytes()
     }
 
+    pub fn name_without_calls(&self) -> &'static [u8] {
+        let start = self.name_start();
+        // SAFETY: it stops at the terminator. A plain read would be compiled to `strlen`.
+        unsafe {
+            let len = (0..)
+                .take_while(|&at| start.add(at).read_volatile() != 0)
+                .count();
+            slice::from_raw_parts(start, len)
+        }
+    }
+
+    pub fn holds(&self, address: usize) -> bool {
+        let start = self.tables.0.bias.wrapping_add(self.raw.st_value as usize);
+        address.wrapping_sub(start) < self.raw.st_size as usize
+    }
+
     fn is_defined(&self) -> bool {
         self.raw.st_shndx != 0 && self.raw.st_value != 0 && self.is_default
     }

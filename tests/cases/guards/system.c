@@ -1,6 +1,6 @@
 //@ build: common
 //@ flags: -D_GNU_SOURCE -fno-builtin -U_FORTIFY_SOURCE -pthread -fexceptions
-//@ library: lib/early.c -fno-builtin
+//@ library: lib/early.c -fno-builtin -fno-plt
 //@ bug reads receives scatters records line: heap-buffer-overflow "WRITE of size 6"
 //@ bug writes gathers message put_records put_line path variable: heap-buffer-overflow "READ of size 6"
 //@ bug status descriptors date: heap-buffer-overflow "WRITE of size"

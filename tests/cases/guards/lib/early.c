@@ -12,7 +12,17 @@ __attribute__((constructor)) static void start(void) {
     free(text);
 }
 
-size_t early_length(void) { return length; }
+// The resolver runs even earlier, while the runtime has yet to be relocated.
+static size_t good_length(void) { return length; }
+static size_t (*choose(void))(void) {
+    char text[8];
+    memset(text, 0, sizeof text);
+    strcpy(text, "early");
+    return strlen(text) == 5 && strcmp(text, "early") == 0 && !getenv("UNSET") ? good_length : NULL;
+}
+static size_t chosen_length(void) __attribute__((ifunc("choose")));
+
+size_t early_length(void) { return chosen_length(); }
 void library_fill(void *block, size_t size) { memset(block, 0, size); }
 
 // It shares only its name with libc's function, which fills a large struct.
