@@ -57,7 +57,9 @@ impl Error {
 
 impl From<OutOfRange> for Error {
     fn from(error: OutOfRange) -> Self {
-        Self::Limit(error.to_string())
+        Self::Limit(format!(
+            "its code is too far from the copy, which goes after all its data: {error}"
+        ))
     }
 }
 

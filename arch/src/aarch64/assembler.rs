@@ -69,7 +69,7 @@ impl Assembler for FunctionAssembler<'_> {
         let named = || Target::Original(decode::named_address(word, instruction.address));
         match instruction.reference {
             _ if decode::is_page(word) => self.out.push_naming(word, FixupKind::Page, named()),
-            Some(_) if decode::is_address(word) => {
+            _ if decode::is_address(word) => {
                 self.start(instruction, RunKind::Inserted);
                 self.out.load_address(word.register_or_sp(RD), named());
             }

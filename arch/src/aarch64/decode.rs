@@ -6,8 +6,8 @@
 use super::word::*;
 use super::{branches, disassembler, integer, memory, scalable};
 use crate::{
-    Address, Decode, Dispatch, Flow, Instruction, Memory, Operation, Register, RegisterSet, Role,
-    StackAllocation,
+    AccessForm, Address, Decode, Dispatch, Flow, Instruction, Memory, Operation, Register,
+    RegisterSet, Role, StackAllocation,
 };
 
 pub struct Decoder<'a> {
@@ -25,6 +25,19 @@ impl Decode for Decoder<'_> {
             instruction.operation = Operation::Constant { to };
             instruction.reference = Some(page.offset(value.displacement.into()));
         }
+        if is_address(word) && !is_page(word) && self.starts_switch(word, address) {
+            (instruction.operation, instruction.reference) = (Operation::Other, None);
+        }
+        if let Some(access) = &mut instruction.access
+            && (access.form, access.store) == (AccessForm::Plain, false)
+            && !access
+                .operand
+                .registers()
+                .intersects(RegisterSet::of(&[SP, FP]))
+            && self.is_selected_float(word, address)
+        {
+            access.form = AccessForm::Unknown;
+        }
         Some(instruction)
     }
 
@@ -40,6 +53,39 @@ impl Decode for Decoder<'_> {
 }
 
 impl Decoder<'_> {
+    /// Whether a load's first use is an `fcsel`. It may then be the arm of `p->tag ? p->x : p->y`
+    /// that the block has no room for, and the shared model follows only general registers.
+    fn is_selected_float(&self, load: Word, address: Address) -> bool {
+        const FURTHEST: u64 = 12;
+        let is_pair = load.field(27, 3) == 0b101;
+        let is_selected = |field| {
+            let names_it = |step: &Word| {
+                step.field(25, 3) == 0b111
+                    && [RN, RM]
+                        .iter()
+                        .any(|&it| step.field(it, 5) == load.field(field, 5))
+            };
+            (1..=FURTHEST)
+                .map_while(|steps| Word::at(self.memory, address + 4 * steps))
+                .find(names_it)
+                .is_some_and(|user| user.matches(0xFF20_0C00, 0x1E20_0C00))
+        };
+        memory::is_vector(load) && (is_selected(RD) || is_pair && is_selected(RA))
+    }
+
+    /// Whether an `adr` only gives a table's entries their base, and so takes no label's address.
+    fn starts_switch(&self, word: Word, address: Address) -> bool {
+        let following = (1..=3).map_while(|steps| {
+            let at = address + 4 * steps;
+            describe(Word::at(self.memory, at)?, at)
+        });
+        Vec::from_iter(following).windows(2).any(|pair| {
+            matches!(pair[0].operation, Operation::Compute { to, value }
+                if value.base == word.register(RD) && value.index.is_some()
+                    && pair[1].flow == Flow::IndirectJump && pair[1].reads == to.into())
+        })
+    }
+
     /// The page that an `adrp` a little before `user` leaves in `register`. Another way in may
     /// bring another value, so this finds references, and nothing is re-encoded from it.
     fn page_in(&self, register: Register, user: Address) -> Option<Address> {

@@ -13,6 +13,8 @@ mod jumps;
 mod memory;
 mod scalable;
 mod stubs;
+#[cfg(test)]
+mod tests;
 mod word;
 
 use crate::buffer::{Assembled, OutOfRange};

@@ -98,7 +98,7 @@ mod tests {
                 buffer.bind(label);
                 buffer.bytes.extend(vec![0x50; random.usize(..40)]);
                 let (kind, target) = (random.u8(..=ALWAYS), labels[random.usize(..labels.len())]);
-                buffer.branch(kind, target);
+                buffer.branch(kind.into(), target);
                 jumps.push((kind, target));
             }
             let assembled = buffer.finish::<Jumps>();

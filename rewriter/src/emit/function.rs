@@ -95,6 +95,7 @@ pub fn emit_function<'a, A: Architecture>(
             steps: part
                 .rows
                 .as_ref()
+                .map(|rows| rows.with_saves_moved(frame.saves_shift, &A::CONVENTION))
                 .map(|rows| rows.steps(&marks, &A::CONVENTION)),
             exceptions: None,
             frame: frame.description.clone(),

@@ -26,9 +26,12 @@ pub enum Movement {
     Restore,
 }
 
+#[derive(Clone)]
 pub struct Depths {
     pub entry: usize,
     pub is_leaf: bool,
+    /// It is known that no outgoing argument lies among the locals.
+    pub has_floor: bool,
     /// The stack pointer's offset on reaching each instruction, not counting allocations.
     pub at: Vec<Option<i64>>,
     pub movements: Vec<Movement>,
@@ -59,6 +62,7 @@ impl Depths {
                 .instructions
                 .iter()
                 .all(|step| !step.flow.is_call()),
+            has_floor: false,
             at: vec![None; function.instructions.len()],
             movements: Vec::with_capacity(function.instructions.len()),
             saves,
@@ -119,8 +123,23 @@ impl Depths {
         match (instruction.operation, frame_pointer) {
             (Operation::Push(from), _) if from != Some(sp) => return Ok(Movement::By(-8)),
             (Operation::Pop(to), _) if to != Some(sp) => return Ok(Movement::By(8)),
+            (Operation::Writeback { base, by }, _) if base == sp => {
+                return Ok(Movement::By(by.into()));
+            }
             (Operation::Compute { value, .. }, _) if value.registers() == sp.into() => {
                 return Ok(Movement::By(value.displacement.into()));
+            }
+            // Where immediates are short, a large frame's size comes in a register.
+            (_, None)
+                if A::CONVENTION.entry_stack_depth == 0 && instruction.values.contains(sp) =>
+            {
+                let offsets = [index, index + 1].map(|at| {
+                    described_offset::<A>(function, at.min(function.instructions.len() - 1))
+                });
+                return match offsets {
+                    [Some(from), Some(to)] if from != to => Ok(Movement::By(to - from)),
+                    _ => Err(Obstacle::StackPointer),
+                };
             }
             (_, None) => return Err(Obstacle::StackPointer),
             (Operation::Compute { value, .. }, Some(offset))

@@ -8,6 +8,7 @@ mod cuts;
 mod depth;
 mod edits;
 mod layout;
+mod linked;
 mod references;
 mod table;
 
@@ -31,14 +32,12 @@ pub enum Obstacle {
     SharedFrame,
     StackPointer,
     AmbiguousAddress,
-    SavesBelowLocals,
 }
 
 impl Obstacle {
     pub fn reason(self) -> &'static str {
         match self {
             Self::NoUnwindTable => "no unwind table describes them",
-            Self::SavesBelowLocals => "their saved registers may lie below their locals",
             Self::SharedFrame => "other code may enter them or run in them",
             Self::StackPointer => {
                 "their stack pointer is realigned, probed in a loop or cannot be followed"
@@ -81,6 +80,8 @@ pub struct Frame {
     pub edits: BTreeMap<usize, Edit>,
     /// How far the stack pointer is below the original's on reaching each instruction.
     growth: Vec<i32>,
+    /// How far down the saved registers have moved, and the frame pointer with them.
+    pub saves_shift: i32,
     pub description: Option<Description>,
     /// `None` if it has no address-taken locals.
     pub outcome: Option<Result<(), Obstacle>>,
@@ -109,19 +110,19 @@ pub fn protect<A: Architecture>(
         return Frame::default();
     }
     let mut attempt = || {
-        if A::CONVENTION.entry_stack_depth == 0 {
-            return Err(Obstacle::SavesBelowLocals);
-        }
         let depths = Depths::follow::<A>(lifted, analysis, decoder)?;
+        let debug = program
+            .debug
+            .function(analysis.function.instructions[depths.entry].address);
+        if A::CONVENTION.entry_stack_depth == 0 {
+            return linked::protect::<A>(analysis, depths, debug);
+        }
         let references = references::collect::<A>(analysis, &depths)?;
         if !references.iter().any(|reference| reference.is_address())
             && depths.allocations.is_empty()
         {
             return Ok(Frame::default());
         }
-        let debug = program
-            .debug
-            .function(analysis.function.instructions[depths.entry].address);
         let layout = cuts::choose::<A>(
             analysis,
             &depths,
@@ -136,6 +137,7 @@ pub fn protect<A: Architecture>(
         Ok(Frame {
             edits,
             growth,
+            saves_shift: 0,
             description: Some(layout.describe(debug)),
             outcome: Some(Ok(())),
         })

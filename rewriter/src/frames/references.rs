@@ -63,6 +63,12 @@ pub fn may_take_addresses<A: Architecture>(function: &Function) -> bool {
             {
                 bases |= fp
             }
+            // A frame record may lie anywhere in the frame, and need not define its address.
+            Operation::Compute { to, value }
+                if to == fp && value.base == Some(sp) && A::CONVENTION.entry_stack_depth == 0 =>
+            {
+                bases |= fp
+            }
             Operation::Compute { to, value } if to != sp && value.registers().intersects(bases) => {
                 return true;
             }

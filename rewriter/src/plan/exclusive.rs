@@ -9,7 +9,7 @@ use crate::analyse::{Analysis, Function};
 
 /// For each instruction, whether code put before it could run between the two. Empty if the
 /// function has no exclusive store.
-pub fn is_between(function: &Function) -> Vec<bool> {
+pub fn is_between_exclusives(function: &Function) -> Vec<bool> {
     let all = 0..function.instructions.len();
     let is = |index: usize, operation| function.instructions[index].operation == operation;
     if !all.clone().any(|it| is(it, Operation::StoreExclusive)) {
@@ -42,7 +42,7 @@ pub fn is_between(function: &Function) -> Vec<bool> {
 
 pub fn keep_clear(analysis: &Analysis, plan: &mut Plan) {
     let (function, counts) = (analysis.function, &mut plan.counts);
-    let between = is_between(function);
+    let between = is_between_exclusives(function);
     let mut stays = |index: usize| {
         let goes = between.get(index) == Some(&true);
         counts.checked -= u64::from(goes);

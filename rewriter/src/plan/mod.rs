@@ -12,6 +12,7 @@ use weavec_arch::{
 };
 use weavec_loader::abi::{Verb, WORD};
 
+pub use exclusive::is_between_exclusives;
 pub use redirects::{Redirect, plan_redirects};
 
 use crate::Checks;

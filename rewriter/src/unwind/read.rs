@@ -14,6 +14,15 @@ use crate::program::Segments;
 
 const DAMAGED: Error = Error::Damaged("its unwind tables cannot be read");
 
+fn unreadable(error: gimli::Error) -> Error {
+    match error {
+        gimli::Error::UnknownAugmentation => Error::unsupported(
+            "its unwind tables have an unknown extension, as for arm64's B key or tagged stacks",
+        ),
+        _ => DAMAGED,
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub range: Range<Address>,
@@ -45,17 +54,13 @@ impl<'a> Frames<'a> {
         if let Some(header) = header {
             let bases = BaseAddresses::default().set_eh_frame_hdr(header.0);
             let parsed = EhFrameHdr::from(bytes(segments.from(header))).parse(&bases, 8);
-            let parsed = parsed.map_err(|_| DAMAGED)?;
+            let parsed = parsed.map_err(unreadable)?;
             if let Some(table) = parsed.table() {
                 let start = Address(parsed.eh_frame_ptr().pointer());
                 frames = Self::at(start, segments.from(start));
                 let mut entries = table.iter(&bases);
-                while let Some((_, entry)) = entries.next().map_err(|_| DAMAGED)? {
-                    frames.add(
-                        &frames
-                            .parse(Address(entry.pointer()))
-                            .map_err(|_| DAMAGED)?,
-                    );
+                while let Some((_, entry)) = entries.next().map_err(unreadable)? {
+                    frames.add(&frames.parse(Address(entry.pointer())).map_err(unreadable)?);
                 }
             }
         }
@@ -63,7 +68,7 @@ impl<'a> Frames<'a> {
             let data = segments
                 .from(section.start)
                 .get(..(section.end - section.start) as usize);
-            frames = Self::of_section(section.start, data.ok_or(DAMAGED)?).map_err(|_| DAMAGED)?;
+            frames = Self::of_section(section.start, data.ok_or(DAMAGED)?).map_err(unreadable)?;
         }
         frames.all.sort_by_key(|frame| frame.range.start);
         Ok(frames)

@@ -153,6 +153,33 @@ impl Rows {
         })
     }
 
+    /// Each register's column with each place, from the canonical frame address, where it is saved.
+    pub fn saves(&self) -> impl Iterator<Item = (u16, i64)> {
+        let rules = self.0.iter().flat_map(|row| row.rules.iter());
+        rules.filter_map(|(register, rule)| match rule {
+            Step::Offset(_, offset) => Some((register.0, i64::from(*offset))),
+            _ => None,
+        })
+    }
+
+    /// The rules for a frame whose saves, and the frame pointer that points among them, lie lower.
+    pub fn with_saves_moved(&self, down: i32, convention: &Convention) -> Self {
+        let mut rows = self.0.clone();
+        for row in rows.iter_mut().filter(|_| down != 0) {
+            if let Cfa::Offset(register, offset) = &mut row.cfa
+                && *register == column(convention.frame_pointer)
+            {
+                *offset += down;
+            }
+            for (_, rule) in Rc::make_mut(&mut row.rules) {
+                if let Step::Offset(_, offset) = rule {
+                    *offset -= down;
+                }
+            }
+        }
+        Self(rows)
+    }
+
     /// Describes code that runs in the frames that `marks` name.
     pub fn steps(&self, marks: &[FrameMark], convention: &Convention) -> Steps {
         let mut steps = Steps::new();
@@ -183,11 +210,18 @@ impl Row {
         let is_elsewhere =
             |(register, rule): &(_, Step)| *register == link && !matches!(rule, Step::SameValue(_));
         if !self.rules.iter().any(is_elsewhere) {
-            let mut place = Expression::new();
-            place.op_breg(column(convention.stack_pointer), offset.into());
+            let sp = column(convention.stack_pointer);
+            let rule = match self.cfa {
+                Cfa::Offset(base, cfa) if base == sp => Step::Offset(link, offset - cfa),
+                _ => {
+                    let mut place = Expression::new();
+                    place.op_breg(sp, offset.into());
+                    Step::Expression(link, place)
+                }
+            };
             let rules = Rc::make_mut(&mut self.rules);
             rules.retain(|(register, _)| *register != link);
-            rules.push((link, Step::Expression(link, place)));
+            rules.push((link, rule));
         }
     }
 }

@@ -40,7 +40,11 @@ impl Chooser<'_> {
             }
         });
         let (start, end) = (lowest.unwrap_or(self.bottom), highest.unwrap_or(self.top));
-        if lowest.is_some() || self.bottom < self.depths.body || self.ends_at_stack_pointer::<A>() {
+        if lowest.is_some()
+            || self.depths.has_floor
+            || self.bottom < self.depths.body
+            || self.ends_at_stack_pointer::<A>()
+        {
             (vec![start, end], start..end)
         } else {
             (vec![end], start..end)
