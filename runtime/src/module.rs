@@ -95,7 +95,23 @@ impl Module {
 
     /// The addresses of the file that holds `address`.
     pub fn extent_at(address: usize) -> Option<Range<usize>> {
-        find(address).map(|found| found.mapping[0]..found.mapping[1])
+        let found = find(address)?;
+        let mut extent = found.mapping[0]..found.mapping[1];
+        // A program with gaps, as is usual on arm64, is found one segment at a time.
+        if let Some(program) =
+            Self::program().filter(|it| core::ptr::eq(it.link_map, found.link_map))
+        {
+            // SAFETY: the auxiliary vector locates the program's headers.
+            let headers: &[libc::Elf64_Phdr] = unsafe {
+                let count = libc::getauxval(libc::AT_PHNUM) as usize;
+                slice::from_raw_parts(libc::getauxval(libc::AT_PHDR) as _, count)
+            };
+            for load in headers.iter().filter(|it| it.p_type == libc::PT_LOAD) {
+                let start = program.bias().wrapping_add(load.p_vaddr as usize);
+                extent = extent.start.min(start)..extent.end.max(start + load.p_memsz as usize);
+            }
+        }
+        Some(extent)
     }
 
     /// What was added to every link-time address.

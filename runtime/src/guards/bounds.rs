@@ -1,7 +1,7 @@
 //! The range tests behind every guard. Only this file knows what kinds of object there are.
 
 use crate::heap::HEAP;
-use crate::os::PAGE;
+use crate::os::{PAGE, untagged};
 use crate::{globals, shadow, stack};
 
 /// More than any object holds.
@@ -10,7 +10,13 @@ pub const UNBOUNDED: usize = 1 << 43;
 /// The first byte of a range that a call may not touch. The pointer may be wild, and memory that
 /// nothing is known about passes.
 #[inline(always)]
-pub fn first_bad(address: usize, len: usize) -> Option<usize> {
+pub fn first_bad(pointer: usize, len: usize) -> Option<usize> {
+    let address = untagged(pointer);
+    first_bad_at(address, len).map(|bad| pointer + (bad - address))
+}
+
+#[inline(always)]
+fn first_bad_at(address: usize, len: usize) -> Option<usize> {
     if HEAP.contains(address) {
         shadow::first_bad(address, len)
     } else if stack::is_near(address)
@@ -44,7 +50,8 @@ pub fn fits_touched(address: usize, len: usize) -> bool {
 /// Unless that is [`UNBOUNDED`], a guard may read them too. Otherwise the pointer may be wild,
 /// which is for the function to find out.
 #[inline(always)]
-pub fn room(address: usize) -> usize {
+pub fn room(pointer: usize) -> usize {
+    let address = untagged(pointer);
     let end = if HEAP.contains(address) {
         shadow::first_bad(address, UNBOUNDED)
     } else {

@@ -7,6 +7,7 @@ use super::machine::{Frame, VaList};
 use super::text::Unit;
 use super::uses::{Arg, Len, Values};
 use crate::check::Access;
+use crate::os::untagged;
 use crate::report::{self, Kind};
 
 /// What is kept in the frame while the function runs.
@@ -158,7 +159,8 @@ impl<'a> Call<'a> {
     }
 
     #[cold]
-    fn report(&mut self, access: Access, bad: usize) {
+    fn report(&mut self, mut access: Access, mut bad: usize) {
+        (access.address, bad) = (untagged(access.address), untagged(bad));
         let verdict = report::bad_range(access, bad, &self.frame.caller());
         if access.store {
             let damage = bad..access.address.saturating_add(access.size.min(UNBOUNDED));

@@ -10,7 +10,7 @@ use super::machine::{Island, PROLOGUE, REACH};
 use super::tables::Tables;
 use super::{GIVERS, TAKERS};
 use crate::next;
-use crate::os::{PAGE, memory};
+use crate::os::{PAGE, memory, page_size};
 
 /// What the runtime calls for a block that is libc's, or has to be.
 const STILL_NEEDED: [&str; 4] = ["free", "realloc", "malloc_usable_size", "memalign"];
@@ -59,5 +59,6 @@ fn map_near(address: usize) -> Option<usize> {
     let candidates = (address.saturating_sub(REACH)..address)
         .rev()
         .step_by(1 << 20);
-    (candidates.map(|candidate| candidate / PAGE * PAGE)).find(|&page| memory::map_at(page, PAGE))
+    (candidates.map(|candidate| candidate / page_size() * page_size()))
+        .find(|&page| memory::map_at(page, PAGE))
 }

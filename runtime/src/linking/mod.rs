@@ -4,7 +4,6 @@
 //! rebinds: it rewrites the slots that the dynamic loader has filled, and the symbol entries from
 //! which it will fill more. Who allocates is settled before the first block is handed out.
 
-#[cfg(target_arch = "x86_64")]
 mod detour;
 pub mod early;
 mod edits;
@@ -26,6 +25,7 @@ pub use libc_names::{before_opening, bind_guards};
 use crate::next;
 use crate::report::Printable;
 use crate::report::system::keeping_errno;
+use detour::take_over_libc;
 use edits::Edits;
 use tables::{Entry, Tables};
 
@@ -53,14 +53,6 @@ enum Withdrawn {
     Operators,
     /// The operators too.
     Allocator,
-}
-
-/// Makes libc's allocator lead to the runtime's. The error is for the user.
-fn take_over_libc() -> Result<(), &'static str> {
-    #[cfg(target_arch = "x86_64")]
-    return detour::take_over_libc();
-    #[cfg(not(target_arch = "x86_64"))]
-    Err("libc's allocator cannot be taken over on this processor")
 }
 
 fn is_operator_name(name: &[u8]) -> bool {

@@ -12,6 +12,8 @@ use super::{Local, memory};
 pub const RED_ZONE: usize = 0;
 /// How far under the stack pointer a function may write without moving it first.
 pub const LONGEST_PUSH: usize = 1024;
+/// The most that glibc gives the static thread-local data of a library that is opened late.
+pub(super) const LOCAL_ALIGNMENT: usize = 16;
 /// The width of any address that the kernel hands out unasked.
 pub const ADDRESS_BITS: u32 = 48;
 

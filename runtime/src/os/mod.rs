@@ -30,10 +30,11 @@ core::arch::global_asm!(
     ".pushsection .tbss, \"awT\", @nobits",
     ".globl weavec_local",
     ".hidden weavec_local",
-    ".balign 64",
+    ".balign {alignment}",
     "weavec_local: .zero {size}",
     ".popsection",
     size = const size_of::<Local>(),
+    alignment = const machine::LOCAL_ALIGNMENT,
 );
 
 /// The runtime's thread-local words. They start as zero.

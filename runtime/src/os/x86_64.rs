@@ -10,6 +10,8 @@ use super::private::Zone;
 pub const RED_ZONE: usize = 128;
 /// How far under the stack pointer a function may write without moving it first.
 pub const LONGEST_PUSH: usize = RED_ZONE + 8;
+/// The most that glibc gives the static thread-local data of a library that is opened late.
+pub(super) const LOCAL_ALIGNMENT: usize = 64;
 /// The width of any address that the kernel hands out unasked.
 pub const ADDRESS_BITS: u32 = 47;
 

@@ -75,7 +75,9 @@ fn parse_data_mapping(line: &[u8]) -> Option<(Range<usize>, Sharing)> {
 /// Finds the mappings without `/proc` or a descriptor, by bisecting the address space.
 fn probe_all(visit: &mut dyn FnMut(Range<usize>)) -> Option<()> {
     let own_page = &raw const visit as usize / page_size() * page_size();
-    if is_vacant(own_page, page_size()) || !is_mapped(own_page, page_size()) {
+    // An emulator, which keeps the stack low, takes hours to map and unmap terabytes.
+    let is_emulated = super::first_frame() < user_space_end() / 2;
+    if is_emulated || is_vacant(own_page, page_size()) || !is_mapped(own_page, page_size()) {
         return None;
     }
     let private = crate::os::private_range();
