@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
+use weavec_tests::arm64;
 use weavec_tests::process::Run;
 
 use crate::programs::Program;
@@ -33,13 +34,22 @@ pub const ASAN: Build = Build {
 
 /// Builds `program` under `cache` and returns the stripped executable. A copy with symbols, for
 /// reading profiles, lies beside it.
-pub fn compile(program: &Program, build: &Build, cache: &Path) -> Result<PathBuf> {
+pub fn compile(program: &Program, build: &Build, cache: &Path, for_arm64: bool) -> Result<PathBuf> {
     let root = sources::fetch(program, &cache.join("sources"))?;
-    let folder = cache.join(build.name);
+    let tool = |name: &str| {
+        if for_arm64 {
+            arm64::tool(name)
+        } else {
+            name.into()
+        }
+    };
+    let folder = cache
+        .join(if for_arm64 { "arm64" } else { "" })
+        .join(build.name);
     let objects = folder.join("objects").join(format!(
         "{}-{}",
         program.name,
-        recipe_digest(program, build)?
+        recipe_digest(program, build, &tool(program.compiler))?
     ));
     if !objects.exists() {
         eprintln!("Compiling {} ({})", program.name, build.name);
@@ -50,7 +60,7 @@ pub fn compile(program: &Program, build: &Build, cache: &Path) -> Result<PathBuf
     }
 
     let compiler = || {
-        let mut command = Command::new(program.compiler);
+        let mut command = Command::new(tool(program.compiler));
         command.current_dir(&root);
         command.args(build.flags).args(program.flags);
         command.args(["-I.", "-I"]).arg(&objects);
@@ -80,7 +90,7 @@ pub fn compile(program: &Program, build: &Build, cache: &Path) -> Result<PathBuf
     let executable = folder.join(program.name);
     let with_symbols = executable.with_extension("symbols");
     link.args(["-lm", "-o"]).arg(&with_symbols).succeed()?;
-    Command::new("strip")
+    Command::new(tool("strip"))
         .arg(with_symbols)
         .arg("-o")
         .arg(&executable)
@@ -89,8 +99,8 @@ pub fn compile(program: &Program, build: &Build, cache: &Path) -> Result<PathBuf
 }
 
 /// Identifies everything but the file's name that decides what an object file holds.
-fn recipe_digest(program: &Program, build: &Build) -> Result<String> {
-    let compiler_version = Command::new(program.compiler).arg("--version").succeed()?;
+fn recipe_digest(program: &Program, build: &Build, compiler: &str) -> Result<String> {
+    let compiler_version = Command::new(compiler).arg("--version").succeed()?;
     let recipe = (program.package, program.root, program.flags, build.flags);
     let digest = Sha256::new()
         .chain_update(compiler_version.stdout)

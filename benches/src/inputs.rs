@@ -12,14 +12,15 @@ const CORPORA: [(&str, usize); 2] = [("medium.corpus", 20 << 20), ("large.corpus
 const SECTION_SIZE: usize = 256 << 10;
 const VOCABULARY_SIZE: usize = 20_000;
 
-pub fn write_all(folder: &Path) -> Result<()> {
+/// The corpora get their usual sizes divided by `shrink`.
+pub fn write_all(folder: &Path, shrink: usize) -> Result<()> {
     fs::create_dir_all(folder)?;
     for script in fs::read_dir(SCRIPTS)? {
         let script = script?;
         fs::copy(script.path(), folder.join(script.file_name()))?;
     }
     for (name, size) in CORPORA {
-        fs::write(folder.join(name), corpus(size)?)?;
+        fs::write(folder.join(name), corpus(size / shrink)?)?;
     }
     Ok(())
 }

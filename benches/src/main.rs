@@ -18,6 +18,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use weavec_tests::arm64::Arm64;
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, workspace};
 
@@ -39,6 +40,10 @@ struct Options {
     /// What to compare with the native run
     #[arg(long, value_delimiter = ',', default_value = "guarded,asan,valgrind")]
     variants: Vec<Variant>,
+
+    /// Build for arm64 and measure under the emulator, where Valgrind cannot run
+    #[arg(long)]
+    arm64: bool,
 
     /// How often to run each variant but Valgrind, which runs once
     #[arg(long, default_value = "5")]
@@ -66,6 +71,7 @@ impl Options {
                 .variants
                 .iter()
                 .copied()
+                .filter(|variant| !self.arm64 || *variant != Variant::Valgrind)
                 .chain([Variant::Native])
                 .collect(),
         }
@@ -94,6 +100,7 @@ fn main() -> Result<()> {
     }
     if let Some(tool) = &setup.tool
         && options.selects(REWRITING)
+        && !options.arm64
     {
         println!(
             "{}",
@@ -122,15 +129,20 @@ fn set_up(options: &Options, variants: &BTreeSet<Variant>) -> Result<Setup> {
     if variants.contains(&Variant::Valgrind) {
         packages::install(&["valgrind"])?;
     }
+    let mut rewrite_options = options.rewrite_option.clone();
+    if options.arm64 {
+        rewrite_options.push(Arm64::prepare()?.runtime_option());
+    }
     let cache = workspace::target_dir().join("bench");
     let inputs = cache.join("inputs");
-    inputs::write_all(&inputs)?;
+    inputs::write_all(&inputs, if options.arm64 { 4 } else { 1 })?;
     Ok(Setup {
         cache,
         inputs,
         rounds: options.rounds.get(),
         tool: is_guarding.then(Tool::build).transpose()?,
-        rewrite_options: options.rewrite_option.clone(),
+        rewrite_options,
+        is_arm64: options.arm64,
     })
 }
 

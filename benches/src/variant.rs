@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use weavec_tests::arm64;
 use weavec_tests::tool::Tool;
 
 use crate::compile::{ASAN, NATIVE, compile};
@@ -36,6 +37,7 @@ pub struct Setup {
     pub cache: PathBuf,
     pub inputs: PathBuf,
     pub rounds: usize,
+    pub is_arm64: bool,
     /// Present if the guarded variant is wanted.
     pub tool: Option<Tool>,
     pub rewrite_options: Vec<String>,
@@ -49,15 +51,20 @@ impl Setup {
         } else {
             NATIVE
         };
-        let executable = compile(workload.program, &build, &self.cache)?;
+        let executable = compile(workload.program, &build, &self.cache, self.is_arm64)?;
         let mut rounds = self.rounds;
         let mut environment = Vec::new();
         let mut words: Vec<OsString> = Vec::new();
+        if self.is_arm64 {
+            let emulator = arm64::emulator();
+            words.push(emulator.get_program().into());
+            words.extend(emulator.get_args().map(OsString::from));
+        }
         match variant {
             Variant::Native => words.push(executable.into()),
             Variant::Guarded => {
                 let tool = self.tool.as_ref().expect("guarding was asked for");
-                let folder = self.cache.join("guarded");
+                let folder = executable.with_file_name("../guarded");
                 fs::create_dir_all(&folder)?;
                 let guarded = folder.join(workload.program.name);
                 let summary = tool.guard(&executable, &guarded, &self.rewrite_options)?;

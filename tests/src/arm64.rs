@@ -53,6 +53,11 @@ impl Arm64 {
             .join("runtime/libweavec_runtime.so");
         Ok(Self { rustc, runtime })
     }
+
+    /// Gives the runtime to a `weavec-rewrite` that may carry none.
+    pub fn runtime_option(&self) -> String {
+        format!("--runtime={}", self.runtime.display())
+    }
 }
 
 /// The name of a GNU cross tool, such as `gcc` or `strip`.
