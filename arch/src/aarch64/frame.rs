@@ -1,4 +1,4 @@
-//! The code that keeps a frame's redzones, and the idioms that make frames hard.
+//! The code that keeps a frame's redzones.
 
 use weavec_loader::abi::POISON;
 
@@ -80,6 +80,7 @@ pub fn allocation(_: &dyn Memory, _: &[Instruction], _: usize) -> Option<StackAl
     None
 }
 
+/// None is recognised, so a frame that starts a `va_list` stays as it is.
 pub fn va_list_field(_: &[Instruction], _: usize) -> Option<VaListField> {
     None
 }
