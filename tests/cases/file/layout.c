@@ -2,17 +2,18 @@
 //@ build: gcc -O2 bfd
 //@ build: gcc -O2 bfd no-pie stripped
 //@ build: gcc -O2 gold
-//@ build: gcc -O2 gold no-pie
+//@ x86_64 build: gcc -O2 gold no-pie
 //@ build: clang -O2 lld
-//@ build: clang -O2 lld no-pie
-//@ build: gcc -O2 mold
-//@ build: gcc -O2 mold no-pie
+//@ x86_64 build: clang -O2 lld no-pie
+//@ x86_64 build: gcc -O2 mold
+//@ arm64 build: clang -O2 mold
+//@ x86_64 build: gcc -O2 mold no-pie
 //@ build: gcc -O2 no-sections
 //@ build: clang -O2 lld no-pie no-sections no-unwind
 //@ build: gcc -O2 -Wl,-z,noseparate-code,--build-id=none
-//@ build: gcc -O2 -Wl,-z,pack-relative-relocs stripped
+//@ x86_64 build: gcc -O2 -Wl,-z,pack-relative-relocs stripped
 //@ build: clang -O2 lld -Wl,-z,pack-relative-relocs,-z,rodynamic stripped
-//@ build: gcc -O2 -Wl,-z,max-page-size=65536
+//@ x86_64 build: gcc -O2 -Wl,-z,max-page-size=65536
 //@ build: gcc -O2 -Wl,-z,now,-z,relro -fno-plt
 //@ build: gcc -O2 -Wl,-z,norelro,--hash-style=sysv -rdynamic
 //@ build: gcc -O2 -Wl,-z,execstack
@@ -27,7 +28,12 @@
 
 #include "case.h"
 
+#ifdef __aarch64__
+// A branch reaches 128 MiB, and a larger image is refused.
+static char bss[100 * MIB];
+#else
 static char bss[200 * MIB];
+#endif
 static int planted(void) { return PLANT(); }
 static int (*const relocated[])(void) = {getpagesize, planted, planted};
 

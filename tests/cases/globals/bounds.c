@@ -1,10 +1,11 @@
 // Overruns of a program's own globals, into padding and into the places of scalars that moved away.
-//@ build: gcc -O0
+//@ x86_64 build: gcc -O0
 //@ build: gcc -O2
-//@ build: gcc -O1 no-pie gold
-//@ build: gcc -O3 mold
+//@ x86_64 build: gcc -O1 no-pie gold
+//@ x86_64 build: gcc -O3 mold
 //@ build: clang -O0
-//@ build: clang -O2 no-pie lld
+//@ x86_64 build: clang -O2 no-pie lld
+//@ arm64 undetected: globals get no redzones
 //@ bug index_after: global-buffer-overflow "WRITE of size 1" "0 bytes after 13-byte global variable 'letters'"
 //@ bug index_before: global-buffer-overflow "READ of size 4" "4 bytes before 20-byte global variable 'numbers'"
 //@ bug loop_after: global-buffer-overflow "WRITE of size 4" "0 bytes after 20-byte global variable 'numbers'"

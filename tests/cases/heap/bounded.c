@@ -1,8 +1,12 @@
 // Released memory comes back into use, so a program's size stays bounded.
 //@ build: gcc -O2
 //@ peak-mib: 256
-//@ ok: small_blocks mixed_sizes producer_and_consumer short_lived_threads growing_by_realloc
-//@ ok: many_dangling_pointers many_large_dangling_pointers
+//@ ok: small_blocks mixed_sizes producer_and_consumer growing_by_realloc
+//@ ok: many_dangling_pointers
+//@ ok: short_lived_threads
+//@   not-emulated: the emulator leaks 256 KiB for each thread
+//@ ok: many_large_dangling_pointers
+//@   not-emulated: the emulator keeps a record of every page ever mapped
 //@ ok: huge_blocks
 //@   peak-mib: 1500
 //@ ok: small_quarantine

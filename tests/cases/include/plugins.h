@@ -23,9 +23,8 @@ static inline struct plugin open_plugin(const char *name, int flags) {
 
 // Copies the program's folder, with any runtime in it, and opens the guarded plugin there.
 static inline struct plugin open_copy(const char *folder, int flags) {
-    char text[200];
-    snprintf(text, sizeof text, "cp -r \"$(dirname \"$(readlink /proc/%d/exe)\")\" %s", getpid(),
-             folder);
+    char text[1000];
+    snprintf(text, sizeof text, "cp -r \"$(dirname '%s')\" %s", program_invocation_name, folder);
     CHECK(system(text) == 0);
     snprintf(text, sizeof text, "./%s/libguarded.so", folder);
     return open_plugin(text, flags);

@@ -1,5 +1,6 @@
 // jemalloc is taken over with its own interface.
 //@ build: common
+//@ not-emulated: the cross compiler comes with no jemalloc
 //@ flags: -ljemalloc
 //@ bug rounded_size extended_calls: heap-buffer-overflow READ
 #include <jemalloc/jemalloc.h>

@@ -1,5 +1,6 @@
 // tcmalloc is taken over with its own names.
 //@ build: common
+//@ not-emulated: the cross compiler comes with no tcmalloc
 //@ flags: -l:libtcmalloc_minimal.so.4
 //@ bug own_names: heap-buffer-overflow READ "30-byte region"
 #include "case.h"

@@ -2,7 +2,9 @@
 //@ build: common
 //@ host: unguarded
 //@ plugin: lib/guarded.c guarded
-//@ bug opened deep_bound two_copies kept_pointer_to_free idle_thread: heap-use-after-free "40-byte region"
+//@ bug opened deep_bound two_copies kept_pointer_to_free: heap-use-after-free "40-byte region"
+//@ bug idle_thread: heap-use-after-free "40-byte region"
+//@   not-emulated: /proc gives the system call numbers of the host
 //@ ok: earlier_blocks outlives_plugin
 //@   peak-mib: 200
 //@ ok: busy_thread

@@ -1,15 +1,23 @@
 // Sweeps go on, and stay sound, when the program takes away what they would like to use.
 //@ build: gcc -O2
 //@ peak-mib: 256
-//@ bug descriptors_closed descriptors_reused descriptors_exhausted: heap-use-after-free READ
-//@ bug open_forbidden truncated_file protected_heap_block huge_reservation: heap-use-after-free READ
-//@ bug mappings_change: heap-use-after-free READ
+//@ bug descriptors_closed descriptors_reused: heap-use-after-free READ
+//@ bug truncated_file protected_heap_block mappings_change: heap-use-after-free READ
+//@ bug huge_reservation: heap-use-after-free READ
+//@   not-emulated: the emulator keeps a record of every page reserved
+//@ bug open_forbidden: heap-use-after-free READ
+//@   not-emulated: the emulator has no seccomp
+//@ bug descriptors_exhausted: heap-use-after-free READ
+//@   not-emulated: an emulated address space cannot be probed
 //@ bug empty_root: heap-use-after-free READ
 //@   needs: root
+//@   not-emulated: an emulated address space cannot be probed
 //@ bug traced: heap-use-after-free READ
 //@   under: strace --follow-forks --output=/dev/null
+//@   not-emulated: strace would trace the emulator
 //@ ok: debugged
 //@   under: gdb -nx -batch-silent -return-child-result -ex "handle SIGPWR nostop" -ex run --args
+//@   not-emulated: gdb would debug the emulator
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

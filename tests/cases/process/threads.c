@@ -6,6 +6,7 @@
 //@ ok: every_signal_blocked sweep_signal_taken waiting_for_any_signal handler_allocates
 //@ ok: kernel_worker_thread
 //@   needs: io_uring
+//@   not-emulated: the emulator has no io_uring
 //@ ok: another_sweep_signal
 //@   env: WEAVEC_RT_SWEEP_SIGNAL=40
 #include <limits.h>
@@ -44,7 +45,7 @@ SCENARIO(three_thousand_threads) {
     static pthread_t threads[3000];
     pthread_barrier_init(&barrier, NULL, COUNT(threads) + 1);
     for (size_t i = 0; i < COUNT(threads); i++)
-        threads[i] = start_with_stack(64 * KIB, hold_a_block);
+        threads[i] = start_with_stack(128 * KIB, hold_a_block);
     pthread_barrier_wait(&barrier);
     await_sweeps(3);
     pthread_barrier_wait(&barrier);

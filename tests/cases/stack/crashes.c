@@ -16,8 +16,15 @@
 // The kernel writes it, so that no check sees the overflow.
 static NOINLINE void read_unchecked(int fd, size_t size) {
     char buffer[24];
+#ifdef __x86_64__
     long result = SYS_read;
     __asm__ volatile("syscall" : "+a"(result) : "D"(fd), "S"(buffer), "d"(size) : "rcx", "r11", "memory");
+#else
+    __asm__ volatile("mov w0, %w0; mov x1, %1; mov x2, %2; mov x8, %3; svc 0"
+                     :
+                     : "r"(fd), "r"(buffer), "r"(size), "i"(SYS_read)
+                     : "x0", "x1", "x2", "x8", "memory");
+#endif
 }
 
 SCENARIO(canary) {

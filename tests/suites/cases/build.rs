@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use weavec_tests::process::Run;
 use weavec_tests::tool::Tool;
 
+use crate::platform::Platform;
 use crate::spec::Case;
 use crate::toolchain::Build;
 
@@ -18,6 +19,7 @@ const PAYLOAD: &[u8] = b"an archive that the program finds from the end of its o
 pub struct Programs {
     pub native: PathBuf,
     pub guarded: PathBuf,
+    pub platform: Platform,
 }
 
 impl Programs {
@@ -27,6 +29,10 @@ impl Programs {
         fs::create_dir(&guarded_dir)?;
         let (native, guarded) = (native_dir.join("prog"), guarded_dir.join("prog"));
         let mut options = case.rewrite_options.clone();
+        let platform = build.platform;
+        if let Platform::Arm64(tools) = platform {
+            options.push(tools.runtime_option());
+        }
         if !build.is_checked {
             options.extend(["--checks".into(), "none".into()]);
         }
@@ -61,14 +67,18 @@ impl Programs {
         } else {
             tool.guard(&native, &guarded, &options)?;
         }
-        Ok(Self { native, guarded })
+        Ok(Self {
+            native,
+            guarded,
+            platform,
+        })
     }
 }
 
 /// Does to a linked program what its vendor might.
 fn finish(build: &Build, program: &Path) -> Result<()> {
     if build.is_stripped {
-        Command::new("strip").arg(program).succeed()?;
+        build.platform.gnu_tool("strip").arg(program).succeed()?;
     }
     if !build.has_sections {
         let mut strip = Command::new("llvm-objcopy-19");

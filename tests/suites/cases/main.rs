@@ -3,6 +3,7 @@
 
 mod build;
 mod machine;
+mod platform;
 mod spec;
 mod toolchain;
 mod verdict;
@@ -14,11 +15,13 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, anyhow};
 use libtest_mimic::{Arguments, Completion, Trial};
 use walkdir::WalkDir;
+use weavec_tests::arm64::Arm64;
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, process, workspace};
 
 use build::Programs;
-use spec::Case;
+use platform::Platform;
+use spec::{Case, Settings};
 use toolchain::Build;
 
 /// Folders of companions and headers, which are no cases themselves.
@@ -32,19 +35,25 @@ fn main() -> Result<ExitCode> {
     let tool = Tool::build()?;
 
     let mut trials = Vec::new();
-    for source in sources()? {
-        let case = Case::read(&source).with_context(|| source.display().to_string())?;
-        let case = Arc::new(case);
-        for build in &case.builds {
-            let name = source.strip_prefix(cases_dir())?.display();
-            let subject = Arc::new(Subject {
-                name: format!("{name}::{}", build.name),
-                case: case.clone(),
-                build: build.clone(),
-                tool: tool.clone(),
-                programs: OnceLock::new(),
-            });
-            trials.extend(subject.trials());
+    for platform in [
+        Platform::X86_64,
+        Platform::Arm64(Box::leak(Arm64::prepare()?.into())),
+    ] {
+        for source in sources(platform)? {
+            let case = Case::read(&source, platform);
+            let case = Arc::new(case.with_context(|| source.display().to_string())?);
+            for build in &case.builds {
+                let name = source.strip_prefix(cases_dir())?;
+                let name = name.strip_prefix(platform.name()).unwrap_or(name).display();
+                let subject = Arc::new(Subject {
+                    name: format!("{}::{name}::{}", platform.name(), build.name),
+                    case: case.clone(),
+                    build: build.clone(),
+                    tool: tool.clone(),
+                    programs: OnceLock::new(),
+                });
+                trials.extend(subject.trials());
+            }
         }
     }
     // Builds go first and side by side; otherwise every thread waits for the same compiler.
@@ -56,11 +65,15 @@ fn cases_dir() -> PathBuf {
     workspace::root().join("tests/cases")
 }
 
-fn sources() -> Result<Vec<PathBuf>> {
-    let is_support = |path: &Path| SUPPORT_FOLDERS.iter().any(|name| path.ends_with(name));
+fn sources(platform: Platform) -> Result<Vec<PathBuf>> {
+    let others = Platform::NAMES
+        .into_iter()
+        .filter(|name| *name != platform.name());
+    let left_out = Vec::from_iter(others.chain(SUPPORT_FOLDERS));
+    let is_left_out = |path: &Path| left_out.iter().any(|name| path.ends_with(name));
     let walk = WalkDir::new(cases_dir()).sort_by_file_name().into_iter();
     let mut sources = Vec::new();
-    for entry in walk.filter_entry(|entry| !is_support(entry.path())) {
+    for entry in walk.filter_entry(|entry| !is_left_out(entry.path())) {
         let entry = entry?;
         if entry.file_type().is_file() {
             sources.push(entry.into_path());
@@ -81,20 +94,24 @@ struct Subject {
 impl Subject {
     fn trials(self: &Arc<Self>) -> Vec<Trial> {
         let case = self.case.clone();
-        let mut trials = vec![self.trial("build", &[], move |programs| {
+        let mut trials = vec![self.trial("build", &self.case.shared, move |programs| {
             verdict::lists_every_scenario(programs, &case)
         })];
         for scenario in &self.case.scenarios {
-            let (name, needs) = (&scenario.name, &scenario.settings.needs);
+            let (name, settings) = (&scenario.name, &scenario.settings);
             let twin = scenario.clone();
-            trials.push(self.trial(&format!("{name}::ok"), needs, move |programs| {
-                verdict::runs_as_before(programs, &twin)
-            }));
+            trials.push(
+                self.trial(&format!("{name}::ok"), settings, move |programs| {
+                    verdict::runs_as_before(programs, &twin)
+                }),
+            );
             if let Some(report) = scenario.report.clone().filter(|_| self.build.is_checked) {
                 let (bug, has_symbols) = (scenario.clone(), self.build.has_symbols());
-                trials.push(self.trial(&format!("{name}::bug"), needs, move |programs| {
-                    verdict::is_stopped(programs, &bug, &report, has_symbols)
-                }));
+                trials.push(
+                    self.trial(&format!("{name}::bug"), settings, move |programs| {
+                        verdict::is_stopped(programs, &bug, &report, has_symbols)
+                    }),
+                );
             }
         }
         trials
@@ -103,12 +120,21 @@ impl Subject {
     fn trial(
         self: &Arc<Self>,
         name: &str,
-        needs: &[String],
+        settings: &Settings,
         judge: impl FnOnce(&Programs) -> Result<()> + Send + 'static,
     ) -> Trial {
-        let (subject, needs) = (self.clone(), needs.to_vec());
+        let (subject, settings) = (self.clone(), settings.clone());
+        let is_bug = name.ends_with("::bug");
         Trial::ignorable_test(format!("{}::{name}", self.name), move || {
-            if let Some(need) = machine::first_unmet(&needs)? {
+            if let Some(reason) = settings.undetected.filter(|_| is_bug) {
+                return Ok(Completion::ignored_with(format!("undetected: {reason}")));
+            }
+            if let Some(reason) = settings.not_emulated
+                && subject.build.platform.is_emulated()
+            {
+                return Ok(Completion::ignored_with(reason));
+            }
+            if let Some(need) = machine::first_unmet(&settings.needs)? {
                 return Ok(Completion::ignored_with(format!("needs {need}")));
             }
             let verdict = subject.programs().and_then(judge);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::platform::Platform;
 use crate::toolchain::Build;
 
 #[derive(Debug, Default)]
@@ -17,6 +18,8 @@ pub struct Case {
     /// Only companions are guarded.
     pub has_unguarded_host: bool,
     pub companions: Vec<Companion>,
+    /// The settings that come before every scenario.
+    pub shared: Settings,
     pub scenarios: Vec<Scenario>,
 }
 
@@ -57,37 +60,47 @@ pub struct Settings {
     /// Text that the runtime adds to a correct run's standard error, in this order.
     pub notes: Vec<String>,
     pub peak_mib: Option<u64>,
+    /// Options for the emulator.
+    pub emulator: Vec<String>,
+    /// Why the emulator cannot run it.
+    pub not_emulated: Option<String>,
+    /// Why its bug is not stopped.
+    pub undetected: Option<String>,
 }
 
 impl Case {
-    pub fn read(source: &Path) -> Result<Self> {
+    pub fn read(source: &Path, platform: Platform) -> Result<Self> {
         let mut case = Self {
             source: source.to_owned(),
             ..Self::default()
         };
-        let mut shared = Settings::default();
         let mut group_start = 0;
         let text = fs::read_to_string(source)?;
         for line in text.lines().filter_map(|line| line.strip_prefix("//@")) {
             let (head, words) = split(line).with_context(|| format!("cannot read `{line}`"))?;
+            let head = match head.split_first() {
+                Some((first, rest)) if first == platform.name() => rest,
+                Some((first, _)) if Platform::NAMES.contains(&first.as_str()) => continue,
+                _ => &head,
+            };
             let (key, names) = head.split_first().context("a line has no key")?;
             match key.as_str() {
-                "build" => case.builds.extend(Build::parse(&words)?),
+                "build" => case.builds.extend(Build::parse(&words, platform)?),
                 "host" if words == ["unguarded"] => case.has_unguarded_host = true,
                 "flags" => case.flags.extend(words),
                 "rewrite" => case.rewrite_options.extend(words),
                 "library" | "plugin" => case.add_companion(key == "library", &words)?,
                 "ok" => {
                     group_start = case.scenarios.len();
-                    case.add_scenarios(&words, None, &shared);
+                    case.add_scenarios(&words, None);
                 }
                 "bug" => {
                     group_start = case.scenarios.len();
                     let (kind, fragments) = words.split_first().context("a bug needs a kind")?;
                     let (kind, fragments) = (kind.clone(), fragments.to_vec());
-                    case.add_scenarios(names, Some(Report { kind, fragments }), &shared);
+                    case.add_scenarios(names, Some(Report { kind, fragments }));
                 }
-                _ if case.scenarios.is_empty() => shared.set(key, &words)?,
+                _ if case.scenarios.is_empty() => case.shared.set(key, &words)?,
                 _ => {
                     for scenario in &mut case.scenarios[group_start..] {
                         scenario.settings.set(key, &words)?;
@@ -100,11 +113,11 @@ impl Case {
         Ok(case)
     }
 
-    fn add_scenarios(&mut self, names: &[String], report: Option<Report>, settings: &Settings) {
+    fn add_scenarios(&mut self, names: &[String], report: Option<Report>) {
         self.scenarios.extend(names.iter().map(|name| Scenario {
             name: name.clone(),
             report: report.clone(),
-            settings: settings.clone(),
+            settings: self.shared.clone(),
         }));
     }
 
@@ -132,6 +145,9 @@ impl Settings {
             }
             ("needs", _) => self.needs.extend_from_slice(words),
             ("under", _) => self.under.extend_from_slice(words),
+            ("emulator", _) => self.emulator.extend_from_slice(words),
+            ("not-emulated", [_, ..]) => self.not_emulated = Some(words.join(" ")),
+            ("undetected", [_, ..]) => self.undetected = Some(words.join(" ")),
             ("symbols", _) => self.symbols.extend_from_slice(words),
             ("notes", _) => self.notes.extend_from_slice(words),
             ("peak-mib", [number]) => self.peak_mib = Some(number.parse()?),

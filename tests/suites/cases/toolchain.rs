@@ -5,6 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
+use crate::platform::Platform;
+
 pub const PACKAGES: &[&str] = &[
     "gcc", "g++", "binutils", "clang-19", "lld-19", "llvm-19", "mold",
 ];
@@ -45,6 +47,15 @@ const FRAMES: &[&str] = &[
     "clang -Os no-pie",
 ];
 
+/// What the larger sets mean on arm64, where every run is emulated.
+const ARM64_MATRIX: &[&str] = &[
+    "gcc -O0 no-pie",
+    "gcc -O2 stripped -mbranch-protection=standard",
+    "gcc -Os gold stripped -fomit-frame-pointer",
+    "clang -O2 lld -mbranch-protection=standard",
+    "clang -Oz no-pie stripped",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Compiler {
     Gcc,
@@ -55,6 +66,7 @@ enum Compiler {
 #[derive(Clone, Debug)]
 pub struct Build {
     pub name: String,
+    pub platform: Platform,
     compiler: Compiler,
     flags: Vec<String>,
     is_pie: bool,
@@ -67,21 +79,25 @@ pub struct Build {
 
 impl Build {
     /// Reads a `build` line: one build, or the name of a set followed by words for each member.
-    pub fn parse(words: &[String]) -> Result<Vec<Self>> {
+    pub fn parse(words: &[String], platform: Platform) -> Result<Vec<Self>> {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let (set, extra) = match words.as_slice() {
             ["common", extra @ ..] => (COMMON, extra),
+            ["matrix" | "frames", extra @ ..] if platform.is_emulated() => (ARM64_MATRIX, extra),
             ["frames", extra @ ..] => (FRAMES, extra),
             ["matrix", extra @ ..] => (MATRIX, extra),
-            _ => return Ok(vec![Self::from_words(&words)?]),
+            _ => return Ok(vec![Self::from_words(&words, platform)?]),
         };
         let member = |line: &&str| {
-            Self::from_words(&line.split(' ').chain(extra.to_vec()).collect::<Vec<_>>())
+            Self::from_words(
+                &line.split(' ').chain(extra.to_vec()).collect::<Vec<_>>(),
+                platform,
+            )
         };
         set.iter().map(member).collect()
     }
 
-    fn from_words(words: &[&str]) -> Result<Self> {
+    fn from_words(words: &[&str], platform: Platform) -> Result<Self> {
         let (compiler, options) = words.split_first().context("an empty `build` line")?;
         let names: Vec<_> = words.iter().map(|w| w.trim_start_matches('-')).collect();
         let mut build = Self {
@@ -92,6 +108,7 @@ impl Build {
                 "rustc" => Compiler::Rustc,
                 other => bail!("unknown compiler `{other}`"),
             },
+            platform,
             flags: Vec::new(),
             is_pie: true,
             is_stripped: false,
@@ -138,13 +155,13 @@ impl Build {
 
     fn compile(&self, source: &Path, output: &Path) -> Command {
         let is_cpp = source.extension().is_some_and(|name| name == "cpp");
-        let mut command = Command::new(match (self.compiler, is_cpp) {
-            (Compiler::Gcc, false) => "gcc",
-            (Compiler::Gcc, true) => "g++",
-            (Compiler::Clang, false) => "clang-19",
-            (Compiler::Clang, true) => "clang++-19",
-            (Compiler::Rustc, _) => "rustc",
-        });
+        let mut command = match (self.compiler, is_cpp) {
+            (Compiler::Gcc, false) => self.platform.gnu_tool("gcc"),
+            (Compiler::Gcc, true) => self.platform.gnu_tool("g++"),
+            (Compiler::Clang, false) => self.platform.clang("clang-19"),
+            (Compiler::Clang, true) => self.platform.clang("clang++-19"),
+            (Compiler::Rustc, _) => self.platform.rustc(),
+        };
         if self.compiler == Compiler::Rustc {
             command.args(["--edition=2024", "-Dwarnings"]);
         } else {

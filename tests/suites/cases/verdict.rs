@@ -3,20 +3,24 @@
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use weavec_tests::process::{Outcome, Run};
 
 use crate::build::Programs;
-use crate::spec::{Case, Report, Scenario};
+use crate::platform::Platform;
+use crate::spec::{Case, Report, Scenario, Settings};
 
 /// The last line of a scenario that ran to its end.
 const FINISHED: &str = "finished\n";
 
 /// A scenario that the first lines forget would never run.
 pub fn lists_every_scenario(programs: &Programs, case: &Case) -> Result<()> {
-    let listing = Command::new(&programs.native).succeed()?.stdout_text();
+    let listing = (programs.platform)
+        .command(&programs.native, &Settings::default())
+        .succeed()?
+        .stdout_text();
     let defined: BTreeSet<_> = listing.lines().collect();
     let declared: BTreeSet<_> = case.scenarios.iter().map(|s| s.name.as_str()).collect();
     let strays: Vec<_> = defined.symmetric_difference(&declared).collect();
@@ -29,11 +33,11 @@ pub fn lists_every_scenario(programs: &Programs, case: &Case) -> Result<()> {
 
 pub fn runs_as_before(programs: &Programs, scenario: &Scenario) -> Result<()> {
     let settings = &scenario.settings;
-    let native = run(&programs.native, scenario, "ok")?;
+    let native = run(programs.platform, &programs.native, scenario, "ok")?;
     let is_sound = native.status.success() && native.stdout_text().contains(FINISHED);
     ensure!(is_sound, "the case fails without the tool\n{native}");
 
-    let mut guarded = run(&programs.guarded, scenario, "ok")?;
+    let mut guarded = run(programs.platform, &programs.guarded, scenario, "ok")?;
     if !settings.notes.is_empty() {
         holds_in_order(&guarded, &settings.notes)?;
         ensure!(
@@ -43,7 +47,7 @@ pub fn runs_as_before(programs: &Programs, scenario: &Scenario) -> Result<()> {
         guarded.stderr.clone_from(&native.stderr);
     }
     guarded.ensure_same_as(&native)?;
-    stays_small(&guarded, scenario)
+    stays_small(&guarded, scenario, programs.platform)
 }
 
 pub fn is_stopped(
@@ -52,7 +56,7 @@ pub fn is_stopped(
     report: &Report,
     has_symbols: bool,
 ) -> Result<()> {
-    let guarded = run(&programs.guarded, scenario, "bug")?;
+    let guarded = run(programs.platform, &programs.guarded, scenario, "bug")?;
     let kind = &report.kind;
     let stderr = guarded.stderr_text();
     let has_notes = !scenario.settings.notes.is_empty();
@@ -76,25 +80,14 @@ pub fn is_stopped(
     if has_symbols {
         holds_in_order(&guarded, &scenario.settings.symbols)?;
     }
-    stays_small(&guarded, scenario)
+    stays_small(&guarded, scenario, programs.platform)
 }
 
-fn run(program: &Path, scenario: &Scenario, mode: &str) -> Result<Outcome> {
-    let settings = &scenario.settings;
-    let mut command = match settings.under.split_first() {
-        Some((wrapper, arguments)) => {
-            let mut command = Command::new(wrapper);
-            command.args(arguments).arg(program);
-            command
-        }
-        None => Command::new(program),
-    };
+fn run(platform: Platform, program: &Path, scenario: &Scenario, mode: &str) -> Result<Outcome> {
     let working_dir = tempfile::tempdir()?;
-    command
+    platform
+        .command(program, &scenario.settings)
         .args([&scenario.name, mode])
-        .env_clear()
-        .env("PATH", "/usr/bin:/bin")
-        .envs(settings.env.iter().cloned())
         .current_dir(&working_dir)
         .stdin(Stdio::null())
         .run()
@@ -116,8 +109,8 @@ fn holds_in_order(outcome: &Outcome, fragments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn stays_small(outcome: &Outcome, scenario: &Scenario) -> Result<()> {
-    let peak = outcome.peak_bytes >> 20;
+fn stays_small(outcome: &Outcome, scenario: &Scenario, platform: Platform) -> Result<()> {
+    let peak = (outcome.peak_bytes >> 20).saturating_sub(platform.overhead_mib());
     let limit = scenario.settings.peak_mib.unwrap_or(u64::MAX);
     ensure!(peak <= limit, "used {peak} MiB, over {limit}\n{outcome}");
     Ok(())

@@ -6,6 +6,7 @@ mod libraries;
 mod output;
 mod project;
 mod refusals;
+mod runtime;
 
 use std::fs;
 use std::path::{Path, PathBuf};

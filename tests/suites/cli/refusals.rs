@@ -26,7 +26,7 @@ fn with_contents(name: &str, contents: impl AsRef<[u8]>) -> Result<Sandbox> {
 }
 
 /// The input is a dynamically linked program for `target` that needs no library.
-fn for_target(target: &str) -> Result<Sandbox> {
+pub fn for_target(target: &str) -> Result<Sandbox> {
     let sandbox = Sandbox::new(target)?;
     let source = sandbox.dir.join("start.c");
     fs::write(&source, "void _start(void) { for (;;) {} }")?;
