@@ -113,7 +113,11 @@ pub fn read(file: &File, debug: &DebugFiles, mut pointers: Vec<CodePointer>) -> 
         let is_variable = !named.name.starts_with("_ZT") && !named.name.starts_with("__abi_tag");
         if named.is_among(&BOUNDS) || named.is_among(&HARMLESS_LABELS) {
         } else if range.is_empty() {
-            let is_marker = !named.name.starts_with(".L") && !is_elsewhere(file, named.symbol);
+            // On arm64, `$d` and `$x` only tell data from code.
+            let is_local = [".L", "$d", "$x"]
+                .iter()
+                .any(|it| named.name.starts_with(it));
+            let is_marker = !is_local && !is_elsewhere(file, named.symbol);
             markers.extend(is_marker.then_some(range.start));
         } else if is_variable && is_ordinary(&range) {
             objects.push(DataSymbol {
