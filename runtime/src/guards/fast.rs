@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::bounds::{UNBOUNDED, fits, fits_touched, room};
+use super::bounds::{UNBOUNDED, fits, fits_touched, least_room};
 use super::table::strings;
 use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::{Guard, invoke};
@@ -50,9 +50,9 @@ shortcuts! {
     fn measure([string, ..]) { measure_in_room(string, UNBOUNDED) }
     fn measure_up_to([string, limit, ..]) { measure_in_room(string, limit) }
     /// For a function that reads no further than the terminator of its first argument.
-    fn one_string([string, ..]) { Proven(is_plainly_terminated(string, room(string))) }
+    fn one_string([string, ..]) { Proven(is_plainly_terminated(string, least_room(string))) }
     fn find_character([string, wanted, ..]) {
-        let room = room(string);
+        let room = least_room(string);
         if is_plainly_terminated(string, room) {
             Proven(true)
         } else {
@@ -60,7 +60,7 @@ shortcuts! {
         }
     }
     fn two_strings([a, b, ..]) {
-        Proven(is_plainly_terminated(a, room(a)) && is_plainly_terminated(b, room(b)))
+        Proven(is_plainly_terminated(a, least_room(a)) && is_plainly_terminated(b, least_room(b)))
     }
     fn compare([a, b, ..]) { compare_up_to(a, b, UNBOUNDED) }
     fn compare_limited([a, b, limit, _]) { compare_up_to(a, b, limit) }
@@ -76,7 +76,7 @@ fn may_copy(to: usize, from: usize, len: usize) -> bool {
 
 #[inline(always)]
 fn measure_in_room(string: usize, limit: usize) -> Outcome {
-    let room = room(string);
+    let room = least_room(string);
     if limit <= room {
         return Proven(true);
     }
@@ -108,7 +108,7 @@ fn find_in_string(string: usize, wanted: usize, room: usize) -> Outcome {
 
 #[inline(always)]
 fn compare_up_to(a: usize, b: usize, limit: usize) -> Outcome {
-    let (room_a, room_b) = (room(a), room(b));
+    let (room_a, room_b) = (least_room(a), least_room(b));
     let common = room_a.min(room_b);
     if limit <= common || (is_plainly_terminated(a, room_a) && is_plainly_terminated(b, room_b)) {
         return Proven(true);
@@ -133,7 +133,7 @@ fn copy_with_terminator(
     size: usize,
     result: impl Fn(usize) -> usize,
 ) -> Outcome {
-    let limit = room(from).min(room(to)).min(size);
+    let limit = least_room(from).min(least_room(to)).min(size);
     // SAFETY: the program's own copy reads and writes as much.
     unsafe {
         let length = Unit::Byte.length(from, limit);

@@ -64,7 +64,36 @@ pub fn is_near(address: usize) -> bool {
 /// The first byte of a range that a library call may not touch.
 #[inline(always)]
 pub fn first_bad(address: usize, len: usize) -> Option<usize> {
-    (is_near(address) && ANY_FRAMES.load(Relaxed)).then(|| first_bad_in_call(address, len))?
+    if !is_near(address) || !ANY_FRAMES.load(Relaxed) || len <= unpoisoned(address, len) {
+        return None;
+    }
+    first_bad_in_call(address, len)
+}
+
+/// How many bytes from `address` on hold no poison, looking only a short way and no further than
+/// `wanted`. Without variables to bound a call, that proves them addressable with no unwinding.
+#[inline(always)]
+pub fn unpoisoned(address: usize, wanted: usize) -> usize {
+    const FURTHEST: usize = 128;
+    const ONES: u64 = u64::from_ne_bytes([1; WORD]);
+    let (here, stack) = (machine::pointer(), thread::stack());
+    let is_readable =
+        stack.start <= here && here <= address && address.saturating_add(FURTHEST) <= stack.end;
+    if !is_readable || ANY_VARIABLES.load(Relaxed) || !ANY_FRAMES.load(Relaxed) {
+        return 0;
+    }
+    let mut offset = 0;
+    while offset < wanted.min(FURTHEST) {
+        // SAFETY: it lies in the part of the thread's own stack that is in use.
+        let word = unsafe { ((address + offset) as *const u64).read_unaligned() };
+        let difference = word ^ (ONES * u64::from(POISON));
+        let matches = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
+        if matches != 0 {
+            return offset + matches.trailing_zeros() as usize / 8;
+        }
+        offset += WORD;
+    }
+    offset
 }
 
 /// Where a library call that starts at `address` has to stop, if that is quick to find.
