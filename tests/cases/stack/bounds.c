@@ -12,7 +12,9 @@
 //@ bug in_own_loop far_up_the_stack in_poison_filled_buffer after_longjmp: stack-buffer-overflow WRITE
 //@ bug on_thread: stack-buffer-overflow "thread T1"
 //@ bug in_coroutine in_signal_handler string_instruction: stack-buffer-overflow WRITE
-//@ bug alloca_over alloca_in_prologue: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
+//@ bug alloca_over: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
+//@   arm64 undetected: frames with alloca get no redzones
+//@ bug alloca_in_prologue: stack-buffer-overflow WRITE "0 bytes after 12-byte alloca"
 //@   arm64 undetected: frames with alloca get no redzones
 //@ bug alloca_under: stack-buffer-overflow READ "1 bytes before 13-byte alloca"
 //@   arm64 undetected: frames with alloca get no redzones
@@ -135,8 +137,8 @@ SCENARIO(alloca_over) {
 
 // GCC rounds the size before it has set up the frame pointer.
 static NOINLINE void fill_allocation(size_t count, size_t excess) {
-    char *block = alloca(count * 4 + 5);
-    fill_up(block, count * 4 + 5 + excess, 1);
+    char *block = alloca(count * 4 + 4);
+    fill_up(block, count * 4 + 4 + excess, 1);
     show(block[count]);
 }
 
