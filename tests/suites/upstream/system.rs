@@ -76,7 +76,7 @@ fn rewrite_all() -> Result<()> {
     );
     let refused_c: usize = refused
         .iter()
-        .filter(|it| *it.0 != "Go code")
+        .filter(|it| !["Go code", "another architecture"].contains(it.0))
         .map(|it| it.1)
         .sum();
     ensure!(refused_c * 99 <= rewritten, "less than 99% were rewritten");
@@ -96,6 +96,11 @@ fn true_reasons(elf: &Elf) -> impl Iterator<Item = &'static str> {
     let is_glibc = matches!(elf.soname, Some("libc.so.6" | "ld-linux-x86-64.so.2"));
     [
         ("Go code", has_section(".go.buildinfo")),
+        // Guile keeps its bytecode in ELF files.
+        (
+            "another architecture",
+            elf.header.e_machine != goblin::elf::header::EM_X86_64,
+        ),
         ("OCaml code", has_symbol("caml_call_gc")),
         ("sanitizer", is_sanitizer),
         ("the C library", is_glibc),
