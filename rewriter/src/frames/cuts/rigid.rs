@@ -78,29 +78,34 @@ impl Chooser<'_> {
                 && instructions[reference.index].operation != Operation::Touch
                 && (!is_dynamic || reference.base == A::CONVENTION.stack_pointer)
         });
-        let is_read = |reference: &Reference| match reference.usage {
+        let is_read = |reference: &Reference, trusts_index: bool| match reference.usage {
             Use::Direct { store, size } => !store && !self.is_reloaded(reference, size),
-            Use::Indexed { store } => !store,
+            Use::Indexed { store } => !store && trusts_index,
             Use::Formed { to, .. } => {
-                references::is_read_or_passed::<A>(&instructions[reference.index + 1..], to)
+                let operation = instructions[reference.index].operation;
+                let is_indexed =
+                    matches!(operation, Operation::Compute { value, .. } if value.index.is_some());
+                let following = &instructions[reference.index + 1..];
+                (trusts_index || !is_indexed)
+                    && references::is_read_or_passed::<A>(following, to, trusts_index)
             }
             Use::Value | Use::FramePointer => true,
         };
-        let may_be_argument = |reference: &Reference| {
-            !is_dynamic || matches!(reference.usage, Use::Direct { store: true, .. })
-        };
-        let (read, written): (Vec<&Reference>, Vec<_>) =
-            relevant.partition(|reference| is_read(reference));
-        let lowest_read = read
-            .iter()
-            .map(|reference| reference.offset)
-            .min()
-            .unwrap_or(self.top);
+        // An index may start above zero, and so carry its base over the arguments.
+        let [surely_read, likely_read] = [false, true].map(|trusts_index| {
+            let read = relevant
+                .clone()
+                .filter(|reference| is_read(reference, trusts_index));
+            read.map(|reference| reference.offset)
+                .min()
+                .unwrap_or(self.top)
+        });
         // Arguments come in whole words, so a word of which any part is read holds none.
-        written
-            .iter()
-            .all(|reference| reference.offset >= lowest_read & !7 || !may_be_argument(reference))
-            || is_dynamic && lowest_read < self.depths.body + 16
+        let is_no_argument = |reference: &Reference| match reference.usage {
+            Use::Direct { .. } => reference.offset >= surely_read & !7,
+            _ => is_dynamic || reference.offset >= likely_read & !7,
+        };
+        relevant.clone().all(is_no_argument) || is_dynamic && likely_read < self.depths.body + 16
     }
 
     /// Whether a load only takes back what was just stored, as may happen to an argument too.
