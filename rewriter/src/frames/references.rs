@@ -193,31 +193,21 @@ pub fn canary(function: &Function, references: &[Reference]) -> Option<i64> {
 }
 
 /// Whether the code goes on to read through the address in `holder`, or to hand it on. An outgoing
-/// argument is only ever written. An address that is moved on first says nothing of its own word,
-/// and one that is indexed says something only if `trusts_index`.
-pub fn is_read_or_passed<A: Architecture>(
-    following: &[Instruction],
-    holder: Register,
-    trusts_index: bool,
-) -> bool {
+/// argument is only ever written.
+pub fn is_read_or_passed<A: Architecture>(following: &[Instruction], holder: Register) -> bool {
     const FURTHEST: usize = 256;
     /// Compilers may copy an argument this large with `memcpy`.
     const LARGE_COPY: u64 = 128;
     let arguments = A::CONVENTION.argument_order;
     let mut holders = RegisterSet::from(holder);
-    let stays =
-        |operand: &Operand| operand.displacement < 8 && (trusts_index || operand.index.is_none());
     let mut filled = RegisterSet::EMPTY;
     let mut has_large_length = false;
     for step in following.iter().take(FURTHEST) {
         let plain = step
             .access
             .filter(|access| access.form == AccessForm::Plain);
-        let reads = plain.is_some_and(|access| {
-            !access.store
-                && access.operand.registers().intersects(holders)
-                && stays(&access.operand)
-        });
+        let reads = plain
+            .is_some_and(|access| !access.store && access.operand.registers().intersects(holders));
 
         let passed = &arguments[usize::from(has_large_length)..];
         if reads || step.flow.is_call() && (holders - filled).intersects(RegisterSet::of(passed)) {
@@ -234,11 +224,7 @@ pub fn is_read_or_passed<A: Architecture>(
         holders = match step.operation {
             _ if step.flow.is_call() => holders & A::CONVENTION.callee_saved,
             Operation::Compute { to, value } if value.registers().intersects(holders) => {
-                if stays(&value) {
-                    holders | to
-                } else {
-                    holders - to
-                }
+                holders | to
             }
             // Aligning a pointer keeps it one.
             _ if step.values.intersects(holders & step.changes) && step.access.is_none() => holders,

@@ -86,8 +86,7 @@ impl Chooser<'_> {
                 let is_indexed =
                     matches!(operation, Operation::Compute { value, .. } if value.index.is_some());
                 let following = &instructions[reference.index + 1..];
-                (trusts_index || !is_indexed)
-                    && references::is_read_or_passed::<A>(following, to, trusts_index)
+                (trusts_index || !is_indexed) && references::is_read_or_passed::<A>(following, to)
             }
             Use::Value | Use::FramePointer => true,
         };
