@@ -5,4 +5,6 @@ pub mod packages;
 pub mod parallel;
 pub mod process;
 pub mod tool;
+pub mod wheels;
 pub mod workspace;
+pub mod zig;
