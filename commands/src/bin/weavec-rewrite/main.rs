@@ -9,10 +9,7 @@ use weavec_rewrite::{Options, guard_file, shown};
 ///
 /// Adds memory checks to a prebuilt program or library, and writes the runtime beside the result.
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "Example:\n  weavec-rewrite ./prog -o prog.guarded && ./prog.guarded"
-)]
+#[command(after_help = "Example:\n  weavec-rewrite ./prog -o prog.guarded && ./prog.guarded")]
 struct Arguments {
     /// The program or shared library to guard
     input: PathBuf,
@@ -30,7 +27,7 @@ fn main() -> ExitCode {
         input,
         output,
         options,
-    } = Arguments::parse();
+    } = weavec::parse(env!("CARGO_BIN_NAME"));
     let (message, status) = match guard_file(&input, &output, &options) {
         Ok(summary) => (
             format!("{} -> {}\n{summary}", shown(&input), shown(&output)),

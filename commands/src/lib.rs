@@ -1,0 +1,5 @@
+//! What the commands share.
+
+mod arguments;
+
+pub use arguments::parse;
