@@ -5,6 +5,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 /// The ELF dynamic tag whose value is the descriptor's link-time address.
 pub const DYNAMIC_TAG: u32 = 0x6057_5643;
 
+/// In a Mach-O image the descriptor starts this segment, and this section of it.
+pub const MACHO_SEGMENT: &str = "__WEAVEC_CONST";
+pub const MACHO_SECTION: &str = "__descriptor";
+
 pub const MAGIC: [u8; 8] = *b"WeaveC\0\0";
 
 /// The version of everything in this crate.

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::elf::LinkChanges;
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Folder, Staged};
-use crate::libraries::{self, Bundle, Fate, Image, Library, tokens};
+use crate::libraries::{self, Bundle, Fate, Image, Library};
 use crate::{Options, Setting, Summary};
 
 pub struct Outcome {
@@ -33,12 +33,12 @@ pub fn guard_file(input: &Path, output: &Path, options: &Options) -> Result<Outc
     let mut libraries = Vec::new();
     let links = if options.with_libs {
         // Said at once, not after all its libraries.
-        crate::elf::ensure_supported(&crate::elf::File::parse(&original)?)?;
+        crate::ensure_supported(&original)?;
         let mut bundle = Bundle::new(&images, folder.insert(Folder::beside(output, &inputs)?));
         libraries = bundle.guard_libraries(options)?;
         bundle.changes_to_root(&home)?
     } else if home != root.origin {
-        tokens::after_move(&root.links, &root.origin, &home)?
+        root.after_move(&home)?
     } else {
         LinkChanges::default()
     };
@@ -59,7 +59,7 @@ pub fn guard_file(input: &Path, output: &Path, options: &Options) -> Result<Outc
     outcome.ensure_exclusions_met(options)?;
 
     let mut staged = Vec::new();
-    if let Some(runtime) = &guarded.runtime {
+    for runtime in &guarded.runtimes {
         let path = output.with_file_name(&runtime.name);
         if !std::fs::read(&path).is_ok_and(|it| it == *runtime.bytes) {
             files::ensure_replaceable(&path, &inputs[..1])?;

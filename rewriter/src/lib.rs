@@ -3,6 +3,7 @@
 //! Each phase reads the earlier ones' results and changes none. File formats appear only in the
 //! first and the last, and instruction sets only behind [`weavec_arch::Architecture`].
 
+mod allocators;
 mod analyse;
 mod debug;
 mod elf;
@@ -17,15 +18,17 @@ mod libraries;
 mod lift;
 mod plan;
 mod program;
+mod runtime;
 mod summary;
 mod unwind;
 
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use weavec_arch::Architecture;
 use weavec_arch::aarch64::Aarch64;
 use weavec_arch::x86_64::X86_64;
+use weavec_arch::{Address, Architecture};
 
 pub use error::{Error, Result, shown};
 pub use exclude::Exclusion;
@@ -36,7 +39,8 @@ use analyse::{Analysis, Function};
 use emit::{Additions, PartCopy};
 use frames::Frame;
 use lift::Lifted;
-use program::{InstructionSet, Program, Ranges, size};
+use program::{InstructionSet, Program, Ranges, Segments, size};
+use runtime::Runtime;
 use summary::{AccessCounts, Unguarded};
 
 const RUNTIME_PREFIX: &str = "libweavec-rt-";
@@ -80,6 +84,7 @@ pub struct Options {
 }
 
 /// A file's place among the others.
+#[derive(Clone)]
 struct Setting {
     source: PathBuf,
     /// The names and paths that the user may know it by.
@@ -89,15 +94,57 @@ struct Setting {
     links: elf::LinkChanges,
 }
 
+impl Setting {
+    /// From the guarded file's folder.
+    fn path_to(&self, runtime: &Runtime) -> String {
+        let up = if self.is_dependency { "../" } else { "" };
+        format!("{up}{}", runtime.name)
+    }
+}
+
 struct Guarded {
     bytes: Vec<u8>,
     summary: Summary,
-    runtime: Option<elf::Runtime>,
+    /// One for each architecture that the file holds, unless checks are off.
+    runtimes: Vec<Runtime>,
+}
+
+/// One architecture's image in some file format: all that the pipeline asks of it.
+trait Format<'a> {
+    fn instruction_set(&self) -> InstructionSet;
+
+    fn is_executable(&self) -> bool;
+
+    fn segments(&self) -> &Segments<'a>;
+
+    /// Whether it exports a symbol of this name, as C spells it.
+    fn exports(&self, name: &str) -> bool;
+
+    /// Each function's name and extent, which is empty if the symbol gives none.
+    fn function_symbols(&self) -> Vec<(&'a [u8], Range<Address>)>;
+
+    /// Names the reason if it cannot be protected.
+    fn ensure_supported(&self) -> Result<()>;
+
+    /// Chooses its runtime, and has `setting` load that.
+    fn link_runtime(&self, given: Option<&Path>, setting: &mut Setting) -> Result<Runtime>;
+
+    fn read(&self, setting: &Setting, debug_file: Option<&Path>) -> Result<Program<'a>>;
+
+    fn relink(&self, program: &Program, added: &Additions, setting: &Setting) -> Result<Vec<u8>>;
+}
+
+/// Says why the contents of a file cannot be guarded, as far as that shows without trying.
+fn ensure_supported(input: &[u8]) -> Result<()> {
+    elf::File::parse(input)?.ensure_supported()
 }
 
 /// Guards the contents of one file.
 fn guard(input: &[u8], options: &Options, setting: Setting) -> Result<Guarded> {
-    let file = elf::File::parse(input)?;
+    guard_image(&elf::File::parse(input)?, options, setting)
+}
+
+fn guard_image(file: &dyn Format, options: &Options, setting: Setting) -> Result<Guarded> {
     match file.instruction_set() {
         InstructionSet::X86_64 => guard_as::<X86_64>(file, options, setting),
         InstructionSet::Aarch64 => guard_as::<Aarch64>(file, options, setting),
@@ -105,33 +152,25 @@ fn guard(input: &[u8], options: &Options, setting: Setting) -> Result<Guarded> {
 }
 
 fn guard_as<A: Architecture>(
-    file: elf::File,
+    file: &dyn Format,
     options: &Options,
     mut setting: Setting,
 ) -> Result<Guarded> {
-    let chose_shadow = options.checks.is_none() && elf::poisons_memory(&file);
+    let chose_shadow = options.checks.is_none() && allocators::poisons_memory(file.segments());
     let usual = if chose_shadow {
         Checks::Shadow
     } else {
         Checks::Filter
     };
     let checks = options.checks.unwrap_or(usual);
-    elf::ensure_supported(&file)?;
+    file.ensure_supported()?;
     let runtime = (checks != Checks::None)
-        .then(|| elf::Runtime::for_file(&file, options.runtime.as_deref()))
+        .then(|| file.link_runtime(options.runtime.as_deref(), &mut setting))
         .transpose()?;
-    if let Some(runtime) = &runtime {
-        let up = if setting.is_dependency { "../" } else { "" };
-        let runtime = format!("$ORIGIN/{up}{}", runtime.name);
-        setting.links.first_needed.insert(0, runtime.into());
-    }
-    let debug = match &options.debug_file {
-        Some(path) if !setting.is_dependency => elf::DebugFiles::given(&file, path)?,
-        _ => elf::DebugFiles::find(&file, &setting.source),
-    };
-    let program = elf::read(&file, &setting.links, &debug)?;
+    let debug_file = (options.debug_file.as_deref()).filter(|_| !setting.is_dependency);
+    let program = file.read(&setting, debug_file)?;
     let lifted = lift::lift::<A>(&program);
-    let symbols = || elf::function_symbols(&file);
+    let symbols = || file.function_symbols();
     let (excluded, exclusions_met) = exclude::find(&options.exclusions, &setting, symbols, &lifted);
     let program = match checks {
         Checks::None => program,
@@ -139,11 +178,11 @@ fn guard_as<A: Architecture>(
     };
     let (additions, summary) = rewrite::<A>(&program, &lifted, checks, &excluded)?;
     Ok(Guarded {
-        bytes: elf::relink(&file, &program, &additions, &setting.links)?,
-        runtime,
+        bytes: file.relink(&program, &additions, &setting)?,
+        runtimes: Vec::from_iter(runtime),
         summary: Summary {
             chose_shadow,
-            private_allocators: elf::private_allocators(&file),
+            private_allocators: allocators::private_allocators(file),
             exclusions_met,
             ..summary
         },

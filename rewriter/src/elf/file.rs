@@ -12,7 +12,7 @@ use weavec_arch::Address;
 
 use super::{Dyn, Header, LE, Machine, ProgramHeader, Rela, SectionHeader, Symbol, refuse};
 use crate::error::{Error, Result};
-use crate::program::{InstructionSet, Segment, Segments};
+use crate::program::{Segment, Segments};
 
 pub struct File<'a> {
     pub(super) data: &'a [u8],
@@ -71,10 +71,6 @@ impl<'a> File<'a> {
             file.read_dynamic_tables()?;
         }
         Ok(file)
-    }
-
-    pub fn instruction_set(&self) -> InstructionSet {
-        self.machine.instruction_set
     }
 
     fn read_dynamic_tables(&mut self) -> Result<()> {

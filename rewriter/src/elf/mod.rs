@@ -1,6 +1,5 @@
 //! Reading and relinking 64-bit little-endian ELF.
 
-mod allocators;
 mod data;
 mod debug;
 mod dynamic;
@@ -13,21 +12,24 @@ mod relink;
 mod runtime;
 mod sections;
 
+use std::ops::Range;
+use std::path::Path;
+
+use object::read::elf::Sym;
 use object::{LittleEndian, elf};
-use weavec_arch::Architecture;
 use weavec_arch::aarch64::Aarch64;
 use weavec_arch::x86_64::X86_64;
+use weavec_arch::{Address, Architecture};
 
-pub use allocators::private_allocators;
-pub use debug::DebugFiles;
 pub use file::File;
 pub use links::{LinkChanges, Links, SearchPath, is_for_another_machine};
-pub use read::{function_symbols, poisons_memory, read};
-pub use refuse::by_contents as ensure_supported;
-pub use relink::relink;
-pub use runtime::Runtime;
 
-use crate::program::InstructionSet;
+use crate::emit::Additions;
+use crate::error::Result;
+use crate::program::{InstructionSet, Program, Segments};
+use crate::runtime::Runtime;
+use crate::{Format, Setting};
+use debug::DebugFiles;
 
 const LE: LittleEndian = LittleEndian;
 
@@ -37,6 +39,51 @@ type SectionHeader = elf::SectionHeader64<LittleEndian>;
 type Symbol = elf::Sym64<LittleEndian>;
 type Rela = elf::Rela64<LittleEndian>;
 type Dyn = elf::Dyn64<LittleEndian>;
+
+impl<'a> Format<'a> for File<'a> {
+    fn instruction_set(&self) -> InstructionSet {
+        self.machine.instruction_set
+    }
+
+    fn is_executable(&self) -> bool {
+        self.is_executable()
+    }
+
+    fn segments(&self) -> &Segments<'a> {
+        &self.segments
+    }
+
+    fn exports(&self, name: &str) -> bool {
+        (self.dynamic_symbol(name.as_bytes())).is_some_and(|it| !it.is_undefined(LE))
+    }
+
+    fn function_symbols(&self) -> Vec<(&'a [u8], Range<Address>)> {
+        read::function_symbols(self)
+    }
+
+    fn ensure_supported(&self) -> Result<()> {
+        refuse::by_contents(self)
+    }
+
+    fn link_runtime(&self, given: Option<&Path>, setting: &mut Setting) -> Result<Runtime> {
+        let runtime = runtime::choose(self.machine.instruction_set, given)?;
+        let path = format!("$ORIGIN/{}", setting.path_to(&runtime));
+        setting.links.first_needed.insert(0, path.into());
+        Ok(runtime)
+    }
+
+    fn read(&self, setting: &Setting, debug_file: Option<&Path>) -> Result<Program<'a>> {
+        let debug = match debug_file {
+            Some(path) => DebugFiles::given(self, path)?,
+            None => DebugFiles::find(self, &setting.source),
+        };
+        read::read(self, &setting.links, &debug)
+    }
+
+    fn relink(&self, program: &Program, added: &Additions, setting: &Setting) -> Result<Vec<u8>> {
+        relink::relink(self, program, added, &setting.links)
+    }
+}
 
 /// What differs between architectures in an ELF file.
 pub struct Machine {

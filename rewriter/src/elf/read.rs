@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
 use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader, RelrIterator, SectionHeader, Sym};
 use weavec_arch::Address;
@@ -137,18 +136,6 @@ pub fn function_symbols<'a>(file: &File<'a>) -> Vec<(&'a [u8], Range<Address>)> 
             (name, start..start + symbol.st_size(LE))
         })
         .collect()
-}
-
-/// Whether it names a function of ASan's that poisons memory, as an import or for `dlsym`.
-pub fn poisons_memory(file: &File) -> bool {
-    let names = [
-        "__asan_poison_memory_region\0",
-        "__sanitizer_annotate_contiguous_container\0",
-        "__sanitizer_annotate_double_ended_contiguous_container\0",
-    ];
-    (file.segments.0.iter()).any(|segment| {
-        (names.iter()).any(|name| memmem::find(segment.bytes, name.as_bytes()).is_some())
-    })
 }
 
 fn code_ranges(file: &File) -> Ranges {

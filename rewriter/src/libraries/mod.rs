@@ -233,7 +233,7 @@ impl<'a> Bundle<'a> {
     /// What makes an image, once it is in `home`, ask for each library by its copy's name.
     fn changes(&self, index: usize, home: &Path) -> Result<LinkChanges> {
         let image = &self.images[index];
-        let mut changes = tokens::after_move(&image.links, &image.origin, home)?;
+        let mut changes = image.after_move(home)?;
         for (asked, &found) in image.links.needed.iter().zip(&image.needs) {
             if found != 0 && *asked != self.names[found] && !self.left.contains_key(&found) {
                 (changes.renamed).insert(asked.clone(), self.names[found].clone());

@@ -10,7 +10,8 @@ use weavec_loader::paths::ORIGIN;
 
 use super::system::System;
 use super::tokens;
-use crate::elf::{self, Links, SearchPath};
+use crate::Format;
+use crate::elf::{self, LinkChanges, Links, SearchPath};
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Input};
 use crate::program::InstructionSet;
@@ -48,6 +49,11 @@ impl Image {
             needs: Vec::new(),
             loader: None,
         })
+    }
+
+    /// The changes that let it find the same libraries from the folder `home`.
+    pub fn after_move(&self, home: &Path) -> Result<LinkChanges> {
+        tokens::after_move(&self.links, &self.origin, home)
     }
 
     pub fn absolute_path(&self) -> PathBuf {

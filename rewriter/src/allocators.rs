@@ -1,9 +1,9 @@
 //! Signs that a file hands out memory which the runtime does not see.
 
 use memchr::memmem;
-use object::read::elf::Sym;
 
-use super::{File, LE};
+use crate::Format;
+use crate::program::Segments;
 
 const OWN_MALLOC: &str =
     "it defines its own malloc, whose blocks are checked only if each is one of libc's";
@@ -43,15 +43,23 @@ const POOLS: [(&str, &str); 7] = [
 ];
 
 /// One line for each. A library's own `malloc` is a matter for the process that loads it.
-pub fn private_allocators(file: &File) -> Vec<&'static str> {
-    let defines = |wanted: &[u8]| {
-        file.is_executable() && (file.dynamic_symbol(wanted)).is_some_and(|it| !it.is_undefined(LE))
-    };
-    let holds = |text: &str| {
-        (file.segments.0.iter()).any(|it| memmem::find(it.bytes, text.as_bytes()).is_some())
-    };
-    let own = [(&b"malloc"[..], OWN_MALLOC), (b"_Znwm", OWN_NEW)];
-    let own = own.into_iter().filter(|(name, _)| defines(name));
-    let pools = POOLS.into_iter().filter(|(text, _)| holds(text));
-    (own.map(|(_, note)| note).chain(pools.map(|(_, note)| note))).collect()
+pub fn private_allocators(file: &dyn Format) -> Vec<&'static str> {
+    let own = [("malloc", OWN_MALLOC), ("_Znwm", OWN_NEW)];
+    let own = (own.into_iter()).filter(|(name, _)| file.is_executable() && file.exports(name));
+    let pools = (POOLS.into_iter()).filter(|(text, _)| holds(file.segments(), text));
+    own.chain(pools).map(|(_, note)| note).collect()
+}
+
+/// Whether it names a function of ASan's that poisons memory, as an import or for `dlsym`.
+pub fn poisons_memory(segments: &Segments) -> bool {
+    let names = [
+        "__asan_poison_memory_region\0",
+        "__sanitizer_annotate_contiguous_container\0",
+        "__sanitizer_annotate_double_ended_contiguous_container\0",
+    ];
+    names.iter().any(|name| holds(segments, name))
+}
+
+fn holds(segments: &Segments, text: &str) -> bool {
+    (segments.0.iter()).any(|it| memmem::find(it.bytes, text.as_bytes()).is_some())
 }
