@@ -42,9 +42,7 @@ fn build(architecture: &str, build_dir: &Path) -> Option<PathBuf> {
         }
     }
     let status = cargo
-        .args(["rustc", "--package=weavec-runtime", "--features=shared"])
-        .args(["--crate-type=cdylib", "--profile=runtime"])
-        .args(["--target", &target])
+        .args(["runtime", "--target", &target])
         .arg("--target-dir")
         .arg(build_dir)
         // Flags and lints meant for the tool must not reach code that runs in other programs.

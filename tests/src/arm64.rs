@@ -33,13 +33,7 @@ impl Arm64 {
         let rustc = cross_rustc()?;
         let build_dir = workspace::target_dir().join("arm64");
         Command::new(env!("CARGO"))
-            .args(["rustc", "--package=weavec-runtime", "--features=shared"])
-            .args([
-                "--crate-type=cdylib",
-                "--profile=runtime",
-                "--target",
-                RUST_TARGET,
-            ])
+            .args(["runtime", "--target", RUST_TARGET])
             .arg("--target-dir")
             .arg(&build_dir)
             .args(["--", "--deny=warnings"])

@@ -11,26 +11,50 @@ pub const STORE: u32 = 1;
 pub const FROM_STUB: u32 = 2;
 pub const MAY_OVER_READ: u32 = 4;
 
-/// Exports every entry point, through the `access_entries!` and `range_entry!` in scope.
+/// Exports every entry point, from the assembly of one that tests an access and of one that tests
+/// a range, each with any operands of its own. `test_over_read` and `save_and_judge` are in scope.
 macro_rules! define_entries {
-    () => {
-        access_entries! {
-            MAY_OVER_READ;
+    (access: $access:tt, range: $range:tt) => {
+        define_entries! {
+            @sizes $access, kinds::MAY_OVER_READ;
             __weavec_load1 1 __weavec_load2 2 __weavec_load4 4 __weavec_load8 8
             __weavec_load16 16 __weavec_load32 32 __weavec_load64 64
         }
-        access_entries! {
-            STORE;
+        define_entries! {
+            @sizes $access, kinds::STORE;
             __weavec_store1 1 __weavec_store2 2 __weavec_store4 4 __weavec_store8 8
             __weavec_store16 16 __weavec_store32 32 __weavec_store64 64
         }
-        access_entries! {
-            0;
+        define_entries! {
+            @sizes $access, 0;
             __weavec_update4 4 __weavec_update8 8 __weavec_update16 16 __weavec_update32 32
             __weavec_update64 64
         }
-        range_entry!(0; __weavec_load_range);
-        range_entry!(STORE; __weavec_store_range);
+        define_entries!(@one __weavec_load_range $range, 0;);
+        define_entries!(@one __weavec_store_range $range, kinds::STORE;);
+    };
+    (@sizes $code:tt, $kind:expr; $($name:ident $size:literal)*) => {$(
+        define_entries! {
+            @one $name $code, $kind | kinds::FROM_STUB;
+            size = const $size,
+            may_over_read = const ($kind == kinds::MAY_OVER_READ && $size >= super::WORD_LOAD) as u8,
+            over_read = sym test_over_read,
+        }
+    )*};
+    (@one $name:ident [$($line:expr),*; $($own:tt)*], $kind:expr; $($operands:tt)*) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                $($line,)*
+                kind = const $kind,
+                view = sym $crate::shadow::VIEW,
+                test_stack = sym $crate::stack::machine::test_access,
+                judge = sym save_and_judge,
+                $($operands)*
+                $($own)*
+            )
+        }
     };
 }
 pub(super) use define_entries;

@@ -2,11 +2,10 @@
 
 use core::arch::naked_asm;
 use core::ffi::CStr;
-use core::mem::{MaybeUninit, offset_of};
+use core::mem::offset_of;
 
-use super::Guard;
-use super::call::Notes;
 use super::format::Class;
+use super::frame::{Frame, WORD};
 use super::uses::Arg;
 use crate::os::pairs;
 use crate::trace::Caller;
@@ -15,21 +14,8 @@ use crate::trace::Caller;
 pub const STRICT_MEMCPY: Option<&[u8]> = None;
 pub const REALPATH_VERSION: Option<&CStr> = None;
 
-const WORD: usize = size_of::<usize>();
-
-/// A call's registers. It starts with the areas that a `va_list` points to.
-#[repr(C, align(16))]
-pub struct Frame {
-    pub integers: [usize; 8],
-    vectors: [u128; 8],
-    pub result: usize,
-    pub guard: &'static Guard,
-    /// An address in the export, which has no frame of its own.
-    export: usize,
-    /// Leads to the program's `x29`, the return address, and the arguments on the stack.
-    base: *const usize,
-    pub notes: MaybeUninit<Notes>,
-}
+/// How many integer arguments go in registers.
+pub const INTEGERS: usize = 8;
 
 impl Frame {
     /// The export as it was entered, which makes it a report's first frame.
@@ -38,21 +24,16 @@ impl Frame {
         let fp = unsafe { *self.base };
         Caller::linked(
             self.export,
-            self.base as usize + 2 * WORD,
+            self.stack_arguments(),
             fp,
             self.return_address(),
         )
     }
 
-    pub fn return_address(&self) -> usize {
-        // SAFETY: the entry code stored it.
-        unsafe { *self.base.add(1) }
-    }
-
     /// What `va_start` gives after this argument, when all before it are integers.
     pub fn values_after(&self, last: Arg) -> VaList {
         VaList {
-            stack: self.base as usize + 2 * WORD,
+            stack: self.stack_arguments(),
             integers_end: self.integers.as_ptr_range().end as usize,
             vectors_end: self.vectors.as_ptr_range().end as usize,
             integer_offset: (i32::from(last) - 7) * WORD as i32,
@@ -64,7 +45,7 @@ impl Frame {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct VaList {
-    stack: usize,
+    pub stack: usize,
     integers_end: usize,
     vectors_end: usize,
     integer_offset: i32,
@@ -86,11 +67,6 @@ impl VaList {
         let size = if class == Class::LongDouble { 16 } else { WORD };
         self.stack = self.stack.next_multiple_of(size) + size;
         self.stack - size
-    }
-
-    /// How many words of the stack it has passed since `start`.
-    pub fn stack_words_since(&self, start: &Self) -> usize {
-        (self.stack - start.stack) / WORD
     }
 }
 

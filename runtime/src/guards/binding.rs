@@ -2,7 +2,8 @@
 
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::machine::{self, Frame};
+use super::frame::Frame;
+use super::machine;
 use super::{Guard, table};
 use crate::module::Module;
 use crate::report::system::keeping_errno;

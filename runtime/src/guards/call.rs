@@ -3,7 +3,8 @@
 use core::ops::Range;
 
 use super::bounds::{self, UNBOUNDED};
-use super::machine::{Frame, VaList};
+use super::frame::Frame;
+use super::machine::VaList;
 use super::text::Unit;
 use super::uses::{Arg, Len, Values};
 use crate::check::Access;

@@ -9,6 +9,7 @@ mod bounds;
 mod call;
 mod fast;
 mod format;
+mod frame;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
@@ -24,7 +25,7 @@ pub use binding::resolve;
 use crate::linking::early;
 use crate::next::Symbol;
 use call::Call;
-use machine::Frame;
+use frame::Frame;
 use uses::Use;
 
 /// One interposed function.

@@ -2,11 +2,10 @@
 
 use core::arch::naked_asm;
 use core::ffi::CStr;
-use core::mem::{MaybeUninit, offset_of};
+use core::mem::offset_of;
 
-use super::Guard;
-use super::call::Notes;
 use super::format::Class;
+use super::frame::{Frame, WORD};
 use super::uses::Arg;
 use crate::trace::Caller;
 
@@ -15,22 +14,8 @@ pub const STRICT_MEMCPY: Option<&[u8]> = Some(b"GLIBC_2.14");
 /// The `realpath` that can allocate. Some `dlsym`s prefer the older one.
 pub const REALPATH_VERSION: Option<&CStr> = Some(c"GLIBC_2.3");
 
-const WORD: usize = size_of::<usize>();
-
-/// A call's registers. It starts with the area that a `va_list` points to.
-#[repr(C, align(16))]
-pub struct Frame {
-    pub integers: [usize; 6],
-    vectors: [u128; 8],
-    /// `rax`: before the call, how many vector registers hold arguments.
-    pub result: usize,
-    pub guard: &'static Guard,
-    /// An address in the export, which has no frame of its own.
-    export: usize,
-    /// Leads to the program's `rbp`, the return address, and the arguments on the stack.
-    base: *const usize,
-    pub notes: MaybeUninit<Notes>,
-}
+/// How many integer arguments go in registers.
+pub const INTEGERS: usize = 6;
 
 impl Frame {
     /// The export as it was entered, which makes it a report's first frame.
@@ -43,17 +28,12 @@ impl Frame {
         }
     }
 
-    pub fn return_address(&self) -> usize {
-        // SAFETY: the program's call pushed it.
-        unsafe { *self.base.add(1) }
-    }
-
     /// What `va_start` gives after this argument, when all before it are integers.
     pub fn values_after(&self, last: Arg) -> VaList {
         VaList {
             integer_offset: (u32::from(last) + 1) * WORD as u32,
             vector_offset: offset_of!(Self, vectors) as u32,
-            stack: self.base as usize + 2 * WORD,
+            stack: self.stack_arguments(),
             registers: core::ptr::from_ref(self) as usize,
         }
     }
@@ -64,7 +44,7 @@ impl Frame {
 pub struct VaList {
     integer_offset: u32,
     vector_offset: u32,
-    stack: usize,
+    pub stack: usize,
     registers: usize,
 }
 
@@ -87,11 +67,6 @@ impl VaList {
             self.stack += WORD;
             self.stack - WORD
         }
-    }
-
-    /// How many words of the stack it has passed since `start`.
-    pub fn stack_words_since(&self, start: &Self) -> usize {
-        (self.stack - start.stack) / WORD
     }
 }
 

@@ -1,14 +1,13 @@
 //! The stack's tests and entry points in AArch64 assembly.
 
 use core::arch::{asm, naked_asm};
-use core::mem::offset_of;
 use core::ops::Range;
 
 use weavec_loader::abi::POISON;
 use weavec_loader::frames::MIN_POISON_RUN;
 
-use super::{ANY_FRAMES, ANY_UNPROBED, Clearance, FOREIGN_REACH, LONGEST_SEARCH, REACH_BITS};
-use crate::os::{self, Local, PAGE, pairs};
+use super::clearance::with_clearances;
+use crate::os::{self, PAGE, pairs};
 
 /// Smaller numbers are not taken for pointers to records.
 pub(super) const LOWEST_RECORD: usize = 1 << 36;
@@ -125,7 +124,7 @@ unsafe extern "C" fn find_poison_run() {
 /// Only for entry points, which have all of the program's frames above them.
 #[unsafe(naked)]
 pub unsafe extern "C" fn test_access() {
-    naked_asm!(
+    with_clearances!(
         ".cfi_startproc",
         "mov x4, sp",
         "sub x2, x0, x4",
@@ -201,26 +200,7 @@ pub unsafe extern "C" fn test_access() {
         "8:",
         "mov x2, 0",
         "ret",
-        ".cfi_endproc",
-        reach_bits = const REACH_BITS,
-        foreign_reach = const FOREIGN_REACH,
-        longest = const LONGEST_SEARCH,
-        run = const MIN_POISON_RUN,
-        stack_start = const offset_of!(Local, stack_start),
-        stack_end = const offset_of!(Local, stack_end),
-        clearances = const offset_of!(Local, clearances),
-        clearance_size = const size_of::<Clearance>(),
-        spacing = const Clearance::SITE_SPACING,
-        count = const Clearance::COUNT,
-        site = const offset_of!(Clearance, site),
-        depth = const offset_of!(Clearance, depth),
-        start = const offset_of!(Clearance, start),
-        end = const offset_of!(Clearance, end),
-        witness = const offset_of!(Clearance, witness),
-        testimony = const offset_of!(Clearance, testimony),
-        page = const PAGE,
-        any_unprobed = sym ANY_UNPROBED,
-        any_frames = sym ANY_FRAMES,
+        ".cfi_endproc";
         find_poison_run = sym find_poison_run,
     )
 }

@@ -4,6 +4,7 @@
 //! never returned. So a byte is bad only if it holds poison, unwinding finds a live frame with a
 //! redzone there, and the code that touches it is no [`scanner`]. Whatever is in doubt passes.
 
+mod clearance;
 mod frame;
 mod layouts;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -12,10 +13,9 @@ pub mod machine;
 mod scanner;
 pub mod signal_stack;
 
-use core::cell::Cell;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, compiler_fence};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use weavec_loader::abi::POISON;
 use weavec_loader::descriptor::flags;
@@ -25,6 +25,7 @@ use crate::check::Access;
 use crate::os::{self, PAGE};
 use crate::thread;
 use crate::trace::Caller;
+pub use clearance::Clearance;
 pub use frame::Object;
 use frame::{Frame, Frames, Witness};
 
@@ -64,10 +65,11 @@ pub fn is_near(address: usize) -> bool {
 /// The first byte of a range that a library call may not touch.
 #[inline(always)]
 pub fn first_bad(address: usize, len: usize) -> Option<usize> {
-    if !is_near(address) || !ANY_FRAMES.load(Relaxed) || len <= unpoisoned(address, len) {
+    if !is_near(address) || !ANY_FRAMES.load(Relaxed) {
         return None;
     }
-    first_bad_in_call(address, len)
+    let clean = unpoisoned(address, len);
+    (clean < len).then(|| first_bad_in_call(address, len, clean))?
 }
 
 /// How many bytes from `address` on hold no poison, looking only a short way and no further than
@@ -108,8 +110,9 @@ fn limit_in_call(address: usize) -> Option<usize> {
     frames.holder_of(address)?.limit(address)
 }
 
+/// The first `clean` bytes, which are not all, are known to hold no poison.
 #[inline(never)]
-fn first_bad_in_call(address: usize, len: usize) -> Option<usize> {
+fn first_bad_in_call(address: usize, len: usize, clean: usize) -> Option<usize> {
     let (here, stack) = (Caller::here(), thread::stack());
     let range = address..address.saturating_add(len);
     // Safe to read: the part of the thread's own stack that is in use.
@@ -117,9 +120,9 @@ fn first_bad_in_call(address: usize, len: usize) -> Option<usize> {
         let is_readable =
             stack.contains(&here.sp) && here.sp < address && range.end < stack.end - WORD;
         // SAFETY: the margins are in this frame and on the stack.
-        is_readable && unsafe { !machine::has_poison_run(address, len) }
+        is_readable && unsafe { !machine::has_poison_run(address + clean, len - clean) }
     };
-    if len == 0 || (len <= LONGEST_SEARCH && !ANY_VARIABLES.load(Relaxed) && is_clear()) {
+    if len <= LONGEST_SEARCH && !ANY_VARIABLES.load(Relaxed) && is_clear() {
         return None;
     }
     let mut frames = Frames::towards(address, here, ROUTINE_DEPTH);
@@ -192,44 +195,10 @@ impl Check<'_> {
     }
 
     fn clear(&self, range: Range<usize>, witness: Option<Witness>) {
-        let (site, depth) = (
-            *self.return_address,
-            &raw const *self.return_address as usize,
-        );
         // A witness that lies below the stack pointer would not last.
-        let (witness, testimony) = witness
-            .filter(|it| it.0 >= self.caller.sp)
-            .unwrap_or((depth, site));
-        let entry = &os::local().clearances[site / Clearance::SITE_SPACING % Clearance::COUNT];
-        // A signal handler may use the entry meanwhile.
-        entry.site.set(0);
-        compiler_fence(SeqCst);
-        entry.depth.set(depth);
-        entry.start.set(range.start);
-        entry.end.set(range.end);
-        entry.witness.set(witness);
-        entry.testimony.set(testimony);
-        compiler_fence(SeqCst);
-        entry.site.set(site);
+        let witness = witness.filter(|it| it.0 >= self.caller.sp);
+        Clearance::grant(self.return_address, range, witness);
     }
-}
-
-/// Lets one check, made at one depth of the stack, pass in `start..end` without unwinding again.
-#[repr(C)]
-pub struct Clearance {
-    site: Cell<usize>,
-    depth: Cell<usize>,
-    start: Cell<usize>,
-    end: Cell<usize>,
-    /// A word that holds `testimony` while the same frame owns those bytes.
-    witness: Cell<usize>,
-    testimony: Cell<usize>,
-}
-
-impl Clearance {
-    /// Each thread has this many.
-    pub const COUNT: usize = 4;
-    const SITE_SPACING: usize = 16;
 }
 
 /// Whether a fault at `address` means that the stack at `sp` has no more room.

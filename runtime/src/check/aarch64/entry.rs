@@ -8,13 +8,12 @@ use core::sync::atomic::AtomicU8;
 
 use weavec_loader::abi::MIN_REDZONE;
 
-use super::WORD_LOAD;
-use super::kinds::{self, FROM_STUB, MAY_OVER_READ, STORE, define_entries};
+use super::kinds::{self, FROM_STUB, define_entries};
+use crate::images;
 use crate::os::pairs;
 use crate::report::system::keeping_errno;
 use crate::shadow::{VIEW, test_access};
 use crate::trace::Caller;
-use crate::{images, stack};
 
 /// 0 until the processor has been asked, which traps; then 1 plus its level of SVE.
 static HAS_SVE: AtomicU8 = AtomicU8::new(0);
@@ -68,81 +67,53 @@ macro_rules! leave {
     };
 }
 
-macro_rules! access_entries {
-    ($kind:expr; $($name:ident $size:literal)*) => {$(
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            naked_asm!(
-                enter!(),
-                "mov x1, {size}",
-                test_access!(),
-                "8:",
-                "bl {test_stack}",
-                "cbnz x2, 6f",
-                "5:",
-                ".cfi_remember_state",
-                leave!(),
-                "ldr x0, [sp, 16]",
-                "ret",
-                ".cfi_restore_state",
-                "9:",
-                ".if {may_over_read}",
-                "bl {over_read}",
-                "cbz x2, 8b",
-                ".endif",
-                "6:",
-                "mov w2, {kind}",
-                "bl {judge}",
-                "b 5b",
-                ".cfi_endproc",
-                size = const $size,
-                kind = const $kind | FROM_STUB,
-                may_over_read = const ($kind & MAY_OVER_READ != 0 && $size >= WORD_LOAD) as u8,
-                view = sym VIEW,
-                over_read = sym test_over_read,
-                test_stack = sym stack::machine::test_access,
-                judge = sym save_and_judge,
-            )
-        }
-    )*};
+define_entries! {
+    access: [
+        enter!(),
+        "mov x1, {size}",
+        test_access!(),
+        "8:",
+        "bl {test_stack}",
+        "cbnz x2, 6f",
+        "5:",
+        ".cfi_remember_state",
+        leave!(),
+        "ldr x0, [sp, 16]",
+        "ret",
+        ".cfi_restore_state",
+        "9:",
+        ".if {may_over_read}",
+        "bl {over_read}",
+        "cbz x2, 8b",
+        ".endif",
+        "6:",
+        "mov w2, {kind}",
+        "bl {judge}",
+        "b 5b",
+        ".cfi_endproc";
+    ],
+    range: [
+        enter!(),
+        "cbz x1, 5f",
+        // A negative length, most likely, which the short test cannot take.
+        "lsr x2, x1, 62",
+        "cbnz x2, 9f",
+        test_access!(),
+        "8:",
+        "bl {test_stack}",
+        "cbnz x2, 9f",
+        "5:",
+        ".cfi_remember_state",
+        leave!(),
+        "ret",
+        ".cfi_restore_state",
+        "9:",
+        "mov w2, {kind}",
+        "bl {judge}",
+        "b 5b",
+        ".cfi_endproc";
+    ]
 }
-
-macro_rules! range_entry {
-    ($kind:expr; $name:ident) => {
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            naked_asm!(
-                enter!(),
-                "cbz x1, 5f",
-                // A negative length, most likely, which the short test cannot take.
-                "lsr x2, x1, 62",
-                "cbnz x2, 9f",
-                test_access!(),
-                "8:",
-                "bl {test_stack}",
-                "cbnz x2, 9f",
-                "5:",
-                ".cfi_remember_state",
-                leave!(),
-                "ret",
-                ".cfi_restore_state",
-                "9:",
-                "mov w2, {kind}",
-                "bl {judge}",
-                "b 5b",
-                ".cfi_endproc",
-                kind = const $kind,
-                test_stack = sym stack::machine::test_access,
-                view = sym VIEW,
-                judge = sym save_and_judge,
-            )
-        }
-    };
-}
-
-define_entries!();
 
 /// Sets `x2` to 0 if the load of `x1` bytes at `x0` is aligned and begins in an object or covers
 /// one's start. It keeps word-at-a-time string code off the slow path. Changes `x3` to `x5`.

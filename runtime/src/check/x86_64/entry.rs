@@ -8,13 +8,12 @@ use core::sync::atomic::AtomicU8;
 
 use weavec_loader::abi::MIN_REDZONE;
 
-use super::WORD_LOAD;
-use super::kinds::{self, FROM_STUB, MAY_OVER_READ, STORE, define_entries};
+use super::kinds::{self, FROM_STUB, define_entries};
+use crate::images;
 use crate::os::RED_ZONE;
 use crate::report::system::keeping_errno;
 use crate::shadow::{VIEW, test_access};
 use crate::trace::Caller;
-use crate::{images, stack};
 
 /// The x87, SSE, AVX and AVX-512 components, and where the last of them ends.
 const XSAVE_COMPONENTS: u32 = 0b1110_0111;
@@ -35,91 +34,63 @@ macro_rules! pop {
     };
 }
 
-macro_rules! access_entries {
-    ($kind:expr; $($name:ident $size:literal)*) => {$(
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            naked_asm!(
-                ".cfi_startproc",
-                ".cfi_def_cfa_offset 16 + {red_zone}",
-                ".cfi_offset rip, -8 - {red_zone}",
-                push!(rsi rax rcx rdx),
-                "mov esi, {size}",
-                test_access!(),
-                "8:",
-                "lea rdx, [rsp + 40]",
-                "call {test_stack}",
-                "jnz 6f",
-                "5:",
-                ".cfi_remember_state",
-                pop!(rdx rcx rax rsi rdi),
-                "ret {red_zone}",
-                ".cfi_restore_state",
-                "9:",
-                ".if {may_over_read}",
-                "call {over_read}",
-                "jz 8b",
-                ".endif",
-                "6:",
-                "mov edx, {kind}",
-                "lea rcx, [rsp + 40]",
-                "call {judge}",
-                "jmp 5b",
-                ".cfi_endproc",
-                size = const $size,
-                kind = const $kind | FROM_STUB,
-                may_over_read = const ($kind & MAY_OVER_READ != 0 && $size >= WORD_LOAD) as u8,
-                red_zone = const RED_ZONE,
-                view = sym VIEW,
-                over_read = sym test_over_read,
-                test_stack = sym stack::machine::test_access,
-                judge = sym save_and_judge,
-            )
-        }
-    )*};
+define_entries! {
+    access: [
+        ".cfi_startproc",
+        ".cfi_def_cfa_offset 16 + {red_zone}",
+        ".cfi_offset rip, -8 - {red_zone}",
+        push!(rsi rax rcx rdx),
+        "mov esi, {size}",
+        test_access!(),
+        "8:",
+        "lea rdx, [rsp + 40]",
+        "call {test_stack}",
+        "jnz 6f",
+        "5:",
+        ".cfi_remember_state",
+        pop!(rdx rcx rax rsi rdi),
+        "ret {red_zone}",
+        ".cfi_restore_state",
+        "9:",
+        ".if {may_over_read}",
+        "call {over_read}",
+        "jz 8b",
+        ".endif",
+        "6:",
+        "mov edx, {kind}",
+        "lea rcx, [rsp + 40]",
+        "call {judge}",
+        "jmp 5b",
+        ".cfi_endproc";
+        red_zone = const RED_ZONE,
+    ],
+    range: [
+        ".cfi_startproc",
+        push!(rax rcx rdx),
+        "test rsi, rsi",
+        "jz 5f",
+        // A negative length, most likely, which the short test cannot take.
+        "mov rax, rsi",
+        "shr rax, 62",
+        "jnz 9f",
+        test_access!(),
+        "8:",
+        "lea rdx, [rsp + 24]",
+        "call {test_stack}",
+        "jnz 9f",
+        "5:",
+        ".cfi_remember_state",
+        pop!(rdx rcx rax),
+        "ret",
+        ".cfi_restore_state",
+        "9:",
+        "mov edx, {kind}",
+        "lea rcx, [rsp + 24]",
+        "call {judge}",
+        "jmp 5b",
+        ".cfi_endproc";
+    ]
 }
-
-macro_rules! range_entry {
-    ($kind:expr; $name:ident) => {
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            naked_asm!(
-                ".cfi_startproc",
-                push!(rax rcx rdx),
-                "test rsi, rsi",
-                "jz 5f",
-                // A negative length, most likely, which the short test cannot take.
-                "mov rax, rsi",
-                "shr rax, 62",
-                "jnz 9f",
-                test_access!(),
-                "8:",
-                "lea rdx, [rsp + 24]",
-                "call {test_stack}",
-                "jnz 9f",
-                "5:",
-                ".cfi_remember_state",
-                pop!(rdx rcx rax),
-                "ret",
-                ".cfi_restore_state",
-                "9:",
-                "mov edx, {kind}",
-                "lea rcx, [rsp + 24]",
-                "call {judge}",
-                "jmp 5b",
-                ".cfi_endproc",
-                kind = const $kind,
-                test_stack = sym stack::machine::test_access,
-                view = sym VIEW,
-                judge = sym save_and_judge,
-            )
-        }
-    };
-}
-
-define_entries!();
 
 /// Sets the zero flag if the load of `rsi` bytes at `rdi` is aligned and begins in an object or
 /// covers one's start. It keeps word-at-a-time string code off the slow path. Changes `rax`, `rcx`
