@@ -2,6 +2,7 @@
 
 pub mod arm64;
 pub mod packages;
+pub mod page;
 pub mod parallel;
 pub mod process;
 pub mod tool;

@@ -22,16 +22,27 @@ impl Tool {
     /// Brings `target/release/weavec-rewrite` up to date, unless `WEAVEC_REWRITE` names another
     /// build to use.
     pub fn build() -> Result<Self> {
+        Self::build_with(&[])
+    }
+
+    /// The same, with these other commands beside it.
+    pub fn build_with(commands: &[&str]) -> Result<Self> {
         if let Some(path) = env::var_os("WEAVEC_REWRITE") {
             let path = path::absolute(path)?;
             return Ok(Self { path });
         }
         Command::new(env!("CARGO"))
             .args(["build", "--release", "--workspace", "--bin=weavec-rewrite"])
+            .args(commands.iter().map(|name| format!("--bin={name}")))
             .current_dir(workspace::root())
             .succeed_within(BUILD_LIMIT)?;
         let path = workspace::target_dir().join("release/weavec-rewrite");
         Ok(Self { path })
+    }
+
+    /// Where the commands are.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().expect("the path is absolute")
     }
 
     pub fn path(&self) -> &Path {
