@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() {
-    for input in ["runtime", "loader", "Cargo.toml", "Cargo.lock"] {
+    for input in ["runtime", "loader", "reports", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
     let build_dir = PathBuf::from(variable("OUT_DIR"));

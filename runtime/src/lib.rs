@@ -13,6 +13,7 @@ pub mod globals;
 mod guards;
 pub mod heap;
 pub mod images;
+pub mod leaks;
 pub mod linking;
 pub mod module;
 pub mod next;

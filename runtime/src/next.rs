@@ -29,20 +29,10 @@ impl Symbol {
 
     /// Looks it up as `dlsym` would with this handle.
     pub(crate) fn resolve_in(&self, handle: *mut c_void) -> Option<usize> {
-        let name = self.name.as_ptr().cast();
-        // SAFETY: the name and the version are C strings.
-        let address = unsafe {
-            match self.version {
-                Some(version) => libc::dlvsym(handle, name, version.as_ptr()),
-                None => libc::dlsym(handle, name),
-            }
-        };
-        if address.is_null() {
-            // SAFETY: it only forgets the failure, which is none of the program's.
-            unsafe { libc::dlerror() };
-        }
-        self.address.store(address as usize, Relaxed);
-        self.known()
+        let name = CStr::from_bytes_until_nul(self.name.as_bytes()).ok()?;
+        let address = look_up(handle, name, self.version);
+        self.address.store(address.unwrap_or(0), Relaxed);
+        address
     }
 
     pub fn name(&self) -> &'static [u8] {
@@ -135,7 +125,34 @@ pub(crate) fn reroute(entry: usize, bypass: usize) {
 
 /// What `RTLD_NEXT` gives for any name.
 pub(crate) fn find(name: &[u8]) -> Option<usize> {
+    find_in(libc::RTLD_NEXT, name)
+}
+
+/// The definition that a call from the program would reach.
+pub(crate) fn find_first(name: &[u8]) -> Option<usize> {
+    find_in(libc::RTLD_DEFAULT, name)
+}
+
+fn find_in(handle: *mut c_void, name: &[u8]) -> Option<usize> {
     let name = alloc::ffi::CString::new(name).ok()?;
-    // SAFETY: the name is a C string.
-    Some(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }.addr()).filter(|&at| at != 0)
+    look_up(handle, &name, None)
+}
+
+/// A lookup that fails makes libc allocate, which it must not do with parts of two allocators.
+fn look_up(handle: *mut c_void, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+    let anywhere = handle != libc::RTLD_NEXT;
+    (linking::allocators_are_whole() || linking::is_defined(name.to_bytes(), anywhere))
+        .then_some(())?;
+    // SAFETY: the name and the version are C strings.
+    let address = unsafe {
+        match version {
+            Some(version) => libc::dlvsym(handle, name.as_ptr(), version.as_ptr()),
+            None => libc::dlsym(handle, name.as_ptr()),
+        }
+    };
+    if address.is_null() {
+        // SAFETY: a lookup that succeeds forgets the failure. `dlerror` would first word it.
+        unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"dlsym".as_ptr()) };
+    }
+    Some(address.addr()).filter(|&address| address != 0)
 }

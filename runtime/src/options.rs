@@ -10,6 +10,7 @@ pub struct Options {
     /// The fewest newly released bytes that start a sweep.
     pub quarantine: usize,
     pub stats: bool,
+    pub leaks: bool,
     pub stack_depth: Option<usize>,
     pub sweep_signal: i32,
     /// Whether to go on after an error.
@@ -17,17 +18,23 @@ pub struct Options {
     pub exit_code: Option<u8>,
     /// The paths point into the environment, so they are good only during start-up.
     pub log: Option<&'static CStr>,
+    pub json: Option<&'static CStr>,
     pub suppressions: Option<&'static CStr>,
 }
+
+/// A leak is known by its allocation stack alone.
+const LEAK_STACK_DEPTH: usize = 30;
 
 static DEFAULTS: Options = Options {
     quarantine: 8 << 20,
     stats: false,
+    leaks: false,
     stack_depth: None,
     sweep_signal: os::signal::DEFAULT_SWEEP_SIGNAL,
     keep_going: false,
     exit_code: None,
     log: None,
+    json: None,
     suppressions: None,
 };
 static CURRENT: AtomicPtr<Options> = AtomicPtr::new((&raw const DEFAULTS).cast_mut());
@@ -44,19 +51,22 @@ pub unsafe fn init() {
     static mut CHOSEN: Options = DEFAULTS;
     let size = "a size such as 65536, 512K, 16M or 1G";
     let signal = "the name or number of SIGPWR, SIGSTKFLT, SIGUSR1, SIGUSR2 or a real-time signal";
+    let leaks = variable(c"WEAVEC_RT_LEAKS", "0 or 1", parse_switch).unwrap_or(DEFAULTS.leaks);
+    let depth = |text: &str| Some(text.parse::<core::num::NonZeroU8>().ok()?.get().into());
     let options = Options {
+        leaks,
         quarantine: variable(c"WEAVEC_RT_QUARANTINE", size, parse_size)
             .unwrap_or(DEFAULTS.quarantine),
         stats: variable(c"WEAVEC_RT_STATS", "0 or 1", parse_switch).unwrap_or(DEFAULTS.stats),
-        stack_depth: variable(c"WEAVEC_RT_STACK_DEPTH", "a number", |text| {
-            text.parse().ok()
-        }),
+        stack_depth: variable(c"WEAVEC_RT_STACK_DEPTH", "1 to 255", depth)
+            .or(leaks.then_some(LEAK_STACK_DEPTH)),
         sweep_signal: variable(c"WEAVEC_RT_SWEEP_SIGNAL", signal, parse_signal)
             .unwrap_or(DEFAULTS.sweep_signal),
         keep_going: variable(c"WEAVEC_RT_MODE", "trap or report", parse_mode)
             .unwrap_or(DEFAULTS.keep_going),
         exit_code: variable(c"WEAVEC_RT_EXITCODE", "0 to 255", |text| text.parse().ok()),
         log: path(c"WEAVEC_RT_LOG"),
+        json: path(c"WEAVEC_RT_JSON"),
         suppressions: path(c"WEAVEC_RT_SUPPRESSIONS"),
     };
     // SAFETY: nothing refers to it before the store below.

@@ -12,7 +12,7 @@ use crate::{images, next, options, report, signals, sweep, thread, trace};
 static STARTED: AtomicBool = AtomicBool::new(false);
 /// The id of the process that this memory belongs to, in a page that `fork` clears.
 static OWNER: AtomicPtr<AtomicU32> = AtomicPtr::new(core::ptr::null_mut());
-/// A copy of standard error for the statistics, since many programs close it as they exit.
+/// A copy of standard error for statistics and leaks, since many programs close it as they exit.
 static SPARE_STDERR: AtomicI32 = AtomicI32::new(-1);
 /// Whether the `fork` in progress took the locks.
 static FORK_LOCKED: AtomicBool = AtomicBool::new(false);
@@ -47,7 +47,7 @@ pub fn start() {
             Some(after_fork),
             Some(after_fork_in_child),
         );
-        if options::get().stats {
+        if options::get().stats || options::get().leaks {
             const OUT_OF_THE_WAY: i32 = 200;
             let spare = libc::fcntl(libc::STDERR_FILENO, libc::F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
             SPARE_STDERR.store(spare, Relaxed);
@@ -57,14 +57,17 @@ pub fn start() {
 
 pub fn finish() {
     if options::get().stats {
-        // SAFETY: it only asks whether the descriptor is open.
-        let closed = unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_GETFD) } < 0;
-        let fd = if closed {
-            SPARE_STDERR.load(Relaxed)
-        } else {
-            libc::STDERR_FILENO
-        };
-        os::write_all(fd, sweep::statistics().as_bytes());
+        os::write_all(error_stream(), sweep::statistics().as_bytes());
+    }
+}
+
+/// Standard error, or its copy if the program has closed it.
+pub fn error_stream() -> i32 {
+    let spare = SPARE_STDERR.load(Relaxed);
+    // SAFETY: it only asks whether the descriptor is open.
+    match spare >= 0 && unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_GETFD) } < 0 {
+        true => spare,
+        false => libc::STDERR_FILENO,
     }
 }
 

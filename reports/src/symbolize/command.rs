@@ -17,7 +17,7 @@ Examples:
 
 /// Adds functions and source lines to saved reports, from debug files kept elsewhere
 #[derive(clap::Parser, Debug)]
-#[command(name = "weavec-symbolize", version, after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES)]
 pub struct Arguments {
     /// Logs that hold reports, or JSON from WEAVEC_RT_JSON or weavec-run [default: standard input]
     #[arg(value_name = "FILE")]

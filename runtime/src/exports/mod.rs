@@ -3,6 +3,7 @@
 pub(crate) mod blocking;
 mod cxx;
 mod exit;
+mod leaks;
 mod loader;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]

@@ -240,11 +240,8 @@ macro_rules! nothing_to_do {
     )*};
 }
 
-// Leaks are not looked for, so none is ever found, and there is nothing to exempt.
-nothing_to_do! {
-    __lsan_disable __lsan_enable __lsan_ignore_object __lsan_register_root_region
-    __lsan_unregister_root_region __lsan_do_leak_check __lsan_do_recoverable_leak_check
-}
+// Every mapping is a root already.
+nothing_to_do! { __lsan_register_root_region __lsan_unregister_root_region }
 
 // Frames stay on the real stack, and what an abandoned one leaves there is never reported.
 nothing_to_do! {

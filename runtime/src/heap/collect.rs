@@ -136,7 +136,7 @@ impl<'a> Collection<'a> {
     /// beyond `keep` bytes.
     fn relist(&mut self, keep: usize) {
         let (table, central) = (self.table, &mut *self.central);
-        let is_empty = |span: &Span| span.free_slots() == span.slots.into();
+        let is_empty = |span: &Span| span.free_slots() == usize::from(span.slots);
         let spans = central
             .in_use
             .iter()
@@ -194,7 +194,7 @@ impl Central {
 }
 
 /// `None` if the span that began at this unit has been retired.
-fn span_of(table: Table, unit: u32) -> Option<&'static Span> {
+pub(super) fn span_of(table: Table, unit: u32) -> Option<&'static Span> {
     let span = table.span_at(table.address_of(unit as usize));
     span.filter(|span| span.first_unit.load(Relaxed) == unit)
 }

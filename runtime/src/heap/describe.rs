@@ -1,9 +1,9 @@
 //! Questions about an address. None takes a lock.
 
-use super::Heap;
 use super::record::{Event, Family, State};
 use super::space::UNIT;
 use super::span::Slot;
+use super::{Central, Heap};
 
 /// How many units away a block is still worth naming.
 const SEARCH_UNITS: usize = 64;
@@ -68,6 +68,17 @@ impl Heap {
             .into_iter()
             .flatten()
             .min_by_key(|block| block.rank(address))
+    }
+
+    /// Visits each live block once, in no order.
+    pub fn for_each_live_block(&self, central: &Central, visit: impl FnMut(Block)) {
+        let units = alloc::collections::BTreeSet::from_iter(central.in_use.iter().copied());
+        (units.into_iter())
+            .filter_map(|unit| super::collect::span_of(self.view.table(), unit))
+            .flat_map(|span| (0..span.slots.into()).filter_map(|index| span.slot(index)))
+            .filter_map(Block::in_slot)
+            .filter(|block| block.released.is_none())
+            .for_each(visit);
     }
 
     /// Whether a released block holds `address`. It is much quicker than `describe`.

@@ -18,7 +18,7 @@ mod tables;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::ffi::c_void;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 pub use libc_names::{before_opening, bind_guards};
 
@@ -110,6 +110,28 @@ pub fn next_definition(name: &[u8], next: impl FnOnce() -> Option<usize>) -> Opt
     }
 }
 
+/// Whether a file after the runtime defines `name`, or with `anywhere`, any file at all.
+pub fn is_defined(name: &[u8], anywhere: bool) -> bool {
+    let own = Tables::own();
+    let mut files = Tables::all().skip_while(|&tables| !anywhere && tables != own);
+    files.any(|tables| (anywhere || tables != own) && tables.export(name).is_some())
+}
+
+/// Whether libc may allocate on the runtime's behalf. It may not if some file replaces only part
+/// of the allocator, and relies on the rest never being called.
+pub fn allocators_are_whole() -> bool {
+    static IS_WHOLE: AtomicU8 = AtomicU8::new(0);
+    if IS_WHOLE.load(Relaxed) == 0 {
+        let is_whole = |tables: Tables| {
+            let names: [&[u8]; 4] = [b"malloc", b"calloc", b"realloc", b"free"];
+            let [first, rest @ ..] = names.map(|name| tables.definition(name).is_some());
+            rest == [first; 3]
+        };
+        IS_WHOLE.store(1 + u8::from(Tables::all().all(is_whole)), Relaxed);
+    }
+    IS_WHOLE.load(Relaxed) == 2
+}
+
 /// Whether lookups still find the runtime's definition of `name`.
 pub fn is_exported(name: &[u8]) -> bool {
     Tables::own().export(name).is_some()
@@ -166,7 +188,7 @@ fn decide() -> bool {
             is_operator_name(entry.name())
                 || (withdrawn == Withdrawn::Allocator && is_allocator_name(entry.name()))
         };
-        // A lookup that failed would allocate.
+        // Another copy of the runtime is no successor.
         let exists = |name: &[u8]| Tables::all().any(|other| interposes(other, name));
         let successor = |name: &[u8]| exists(name).then(|| next::find(name))?;
         hand_over(own, own.exports().filter(is_leaving).collect(), successor);

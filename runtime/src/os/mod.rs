@@ -50,6 +50,8 @@ pub struct Local {
     pub clearances: [crate::stack::Clearance; crate::stack::Clearance::COUNT],
     pub number: Cell<u32>,
     lock_token: Cell<u32>,
+    /// How many calls of `__lsan_disable` are in force.
+    pub leak_exemptions: Cell<u32>,
     /// Whether the program believes that it has blocked the sweep signal.
     pub sweep_signal_blocked: Cell<bool>,
 }

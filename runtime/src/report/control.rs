@@ -2,18 +2,20 @@
 
 use alloc::boxed::Box;
 use alloc::ffi::CString;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::ffi::{CStr, c_int};
+use core::fmt::Display;
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-use super::render::Printable;
+use weavec_reports::{Printable, Report, json, text};
+
 use super::suppressions::{self, Rule};
 use super::system;
-use crate::options;
 use crate::os::{self, File};
+use crate::{options, process};
 
 const MAX_SUPPRESSIONS_SIZE: usize = 16 << 20;
 
@@ -22,20 +24,26 @@ pub struct Control {
     pub keep_going: bool,
     pub exit_code: Option<c_int>,
     pub suppressions: Vec<Rule>,
-    log: Log,
+    text: Log,
+    json: Log,
 }
 
 enum Log {
-    Stream(c_int),
+    Nowhere,
+    Output,
+    Errors,
     /// Each process adds its id to this path.
     Files(Vec<u8>),
+    /// All processes append to this file.
+    File(Vec<u8>),
 }
 
 static DEFAULTS: Control = Control {
     keep_going: false,
     exit_code: None,
     suppressions: Vec::new(),
-    log: Log::Stream(libc::STDERR_FILENO),
+    text: Log::Errors,
+    json: Log::Nowhere,
 };
 
 /// Null while the defaults hold, which keeps a plain start-up from allocating.
@@ -44,7 +52,7 @@ static CHOSEN: AtomicPtr<Control> = AtomicPtr::new(ptr::null_mut());
 pub fn init() {
     super::outcome::init();
     let options = options::get();
-    let paths = options.log.or(options.suppressions);
+    let paths = options.log.or(options.json).or(options.suppressions);
     if !options.keep_going && options.exit_code.is_none() && paths.is_none() {
         return;
     }
@@ -52,11 +60,8 @@ pub fn init() {
         keep_going: options.keep_going,
         exit_code: options.exit_code.map(c_int::from),
         suppressions: (options.suppressions.map(read_suppressions)).unwrap_or_default(),
-        log: match options.log.map(CStr::to_bytes) {
-            None | Some(b"stderr") => Log::Stream(libc::STDERR_FILENO),
-            Some(b"stdout") => Log::Stream(libc::STDOUT_FILENO),
-            Some(path) => Log::Files(system::absolute(path)),
-        },
+        text: (options.log).map_or(Log::Errors, |path| Log::named(path, Log::Files)),
+        json: (options.json).map_or(Log::Nowhere, |path| Log::named(path, Log::File)),
     };
     CHOSEN.store(Box::leak(Box::new(control)), Ordering::Release);
 }
@@ -66,10 +71,9 @@ pub fn get() -> &'static Control {
     unsafe { CHOSEN.load(Ordering::Acquire).as_ref() }.unwrap_or(&DEFAULTS)
 }
 
-/// What cannot be read is named and skipped, which can only make for more reports.
 fn read_suppressions(path: &CStr) -> Vec<Rule> {
-    let name = path.to_string_lossy();
-    let name = Printable(&name);
+    let path_text = path.to_string_lossy();
+    let name = Printable(&path_text);
     let mut buffer = vec![0; MAX_SUPPRESSIONS_SIZE];
     let Some(bytes) = File::open(path).and_then(|file| file.read(&mut buffer)) else {
         os::say(format_args!("cannot read the suppression file {name}"));
@@ -79,31 +83,58 @@ fn read_suppressions(path: &CStr) -> Vec<Rule> {
         os::say(format_args!("the suppression file {name} is too large"));
         return Vec::new();
     }
-    let text = String::from_utf8_lossy(bytes);
-    let usable = |(line, rule): (usize, Result<Rule, String>)| {
-        rule.inspect_err(|why| os::say(format_args!("{name}:{line}: {}", Printable(why))))
-            .ok()
-    };
-    suppressions::parse(&text).filter_map(usable).collect()
+    if bytes.contains(&0) {
+        os::say(format_args!(
+            "the suppression file {name} is not text in UTF-8"
+        ));
+        return Vec::new();
+    }
+    suppressions::usable(&path_text, &String::from_utf8_lossy(bytes))
 }
 
-/// Writes part of a report.
-pub fn write(text: &[u8]) {
-    match &get().log {
-        Log::Stream(fd) => os::write_all(*fd, text),
-        Log::Files(prefix) => {
-            let path = [prefix, format!(".{}", os::pid()).as_bytes()].concat();
-            let path = CString::new(path).unwrap_or_default();
-            let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT | libc::O_NOFOLLOW;
-            let file = File::open_with(&path, flags);
-            if file.is_none() {
+/// Writes part of a report's text.
+pub fn write(text: impl Display) {
+    get().text.append(&text.to_string());
+}
+
+/// Writes a report whose heading has gone out.
+pub fn finish(mut report: Report) {
+    let log = &get().json;
+    if !matches!(log, Log::Nowhere) {
+        report.program = Some(system::program_path().to_string_lossy().into());
+        log.append(&json::line(&report));
+    }
+    write(text::body(&report));
+}
+
+impl Log {
+    fn named(name: &CStr, in_file: fn(Vec<u8>) -> Self) -> Self {
+        match name.to_bytes() {
+            b"stderr" | b"/dev/stderr" => Self::Errors,
+            b"stdout" | b"/dev/stdout" => Self::Output,
+            b"/dev/null" => Self::Nowhere,
+            path => in_file(system::absolute(path)),
+        }
+    }
+
+    /// In one write, so that processes that share a file do not mix their lines.
+    fn append(&self, text: &str) {
+        let path = match self {
+            Self::Nowhere => return,
+            Self::Output => return os::write_all(libc::STDOUT_FILENO, text.as_bytes()),
+            Self::Errors => return os::write_all(process::error_stream(), text.as_bytes()),
+            Self::Files(prefix) => [prefix, format!(".{}", os::pid()).as_bytes()].concat(),
+            Self::File(path) => path.clone(),
+        };
+        let path = CString::new(path).unwrap_or_default();
+        let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_CREAT | libc::O_NOFOLLOW;
+        match File::open_with(&path, flags) {
+            Some(file) => os::write_all(file.descriptor(), text.as_bytes()),
+            None => {
                 let path = path.to_string_lossy();
                 os::say(format_args!("cannot write to {}", Printable(&path)));
+                Self::Errors.append(text);
             }
-            os::write_all(
-                file.as_ref().map_or(libc::STDERR_FILENO, File::descriptor),
-                text,
-            );
         }
     }
 }

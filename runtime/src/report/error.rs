@@ -31,11 +31,13 @@ pub enum Kind {
     WcscatOverlap,
     WcsncatOverlap,
     MemoryFault,
+    MemoryLeak,
 }
 
 impl Kind {
     /// All but the crashes, which nothing can go on from.
-    pub const SUPPRESSIBLE: [Self; 20] = [
+    pub const SUPPRESSIBLE: &[Self] = &[
+        Self::MemoryLeak,
         Self::HeapBufferOverflow,
         Self::HeapUseAfterFree,
         Self::DoubleFree,
@@ -84,6 +86,7 @@ impl Kind {
             Self::WcscatOverlap => "wcscat-param-overlap",
             Self::WcsncatOverlap => "wcsncat-param-overlap",
             Self::MemoryFault => "memory-fault",
+            Self::MemoryLeak => "memory-leak",
         }
     }
 

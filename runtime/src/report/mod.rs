@@ -5,13 +5,13 @@
 mod control;
 mod damage;
 mod error;
-mod frames;
 pub mod hooks;
+mod leak;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod outcome;
-mod render;
+mod record;
 mod session;
 mod sites;
 mod suppressions;
@@ -30,12 +30,13 @@ pub use control::init;
 pub use damage::{MAX_REPAIR, damaged, expect_damage, restore_poison};
 pub use error::Kind;
 use error::{Action, Error, Operation};
-pub use outcome::failure;
-pub use render::Printable;
+pub use leak::leaks;
+pub use outcome::{failure, stop_for_leaks};
 use session::Session;
 use sites::Site;
 pub use sites::Verdict;
 use symbols::Symbols;
+pub use weavec_reports::Printable;
 
 /// Guarded code at `caller` is about to make `access`, of which `bad` is the first bad byte.
 pub fn bad_access(access: Access, bad: usize, caller: &Caller) -> Verdict {
@@ -140,7 +141,7 @@ pub fn fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> ! {
             }
             _ => unwind(caller),
         };
-        render::print(&error, &caller, &stack, None);
+        record::print(&error, &caller, &stack, None);
     });
     outcome::stop()
 }
@@ -150,18 +151,18 @@ pub fn smashed_stack(caller: &Caller) -> ! {
     process::start();
     let error = Error::new(Kind::StackSmashing, Action::Smash, caller.sp);
     let session = Session::begin();
-    session.run(&mut || render::print(&error, caller, &unwind(*caller), None));
+    session.run(&mut || record::print(&error, caller, &unwind(*caller), None));
     outcome::stop()
 }
 
 /// At the program's request.
 pub fn print_stack(caller: &Caller) {
-    Session::begin().run(&mut || render::print_stack(&unwind(*caller)));
+    Session::begin().run(&mut || record::print_stack(&unwind(*caller)));
 }
 
 /// Says, at the program's request, what lies at an address.
 pub fn print_address(address: usize) {
-    Session::begin().run(&mut || render::print_address(address));
+    Session::begin().run(&mut || record::print_address(address));
 }
 
 /// For an error found in a function of the runtime that the program called.
@@ -207,7 +208,7 @@ fn judge(error: &Error<'_>, caller: &Caller) -> Verdict {
         Verdict::Suppressed
     } else {
         outcome::fail_at_exit();
-        render::print(error, caller, &stack, Some(pc));
+        record::print(error, caller, &stack, Some(pc));
         Verdict::Reported { repeats: 0 }
     };
     site.remember(verdict);

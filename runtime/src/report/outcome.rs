@@ -5,9 +5,11 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::session::Session;
 use super::{control, system};
-use crate::os;
+use crate::{leaks, os};
 
 const DEFAULT_EXIT_CODE: c_int = 1;
+/// LeakSanitizer's.
+const LEAK_EXIT_CODE: c_int = 23;
 
 /// The last process to report an error. A child of `fork` does not inherit the blame.
 static FAILED: AtomicU32 = AtomicU32::new(0);
@@ -19,7 +21,8 @@ unsafe extern "C" {
 /// Registers before the dynamic loader does, and so runs after every destructor.
 pub fn init() {
     extern "C" fn at_exit(_: c_int, _: *mut c_void) {
-        if let Some(status) = failure() {
+        let leaked = leaks::check_once().then(leak_status);
+        if let Some(status) = failure().or(leaked) {
             // SAFETY: glibc lets a handler call `exit`, and goes on to flush its streams.
             unsafe { libc::exit(status) }
         }
@@ -31,11 +34,21 @@ pub fn init() {
 /// Ends the process now.
 pub fn stop() -> ! {
     super::hooks::before_death();
-    control::write(alloc::format!("=={}==ABORTING\n", os::pid()).as_bytes());
+    control::write(format_args!("=={}==ABORTING\n", os::pid()));
     match control::get().exit_code {
         Some(status) => system::exit(status),
         None => os::die_by(libc::SIGABRT),
     }
+}
+
+/// Ends the process now, with the status that it would have had at exit.
+pub fn stop_for_leaks() -> ! {
+    super::hooks::before_death();
+    system::exit(failure().unwrap_or_else(leak_status))
+}
+
+fn leak_status() -> c_int {
+    control::get().exit_code.unwrap_or(LEAK_EXIT_CODE)
 }
 
 pub fn fail_at_exit() {

@@ -4,20 +4,42 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use weavec_loader::pattern::{Glob, Scope, file_name};
+use weavec_reports::Printable;
 
 use super::error::Kind;
 use super::symbols::Frame;
+use crate::os;
 
 pub struct Rule {
     /// `None` stands for every kind.
     kind: Option<Kind>,
-    scope: Scope,
+    target: Target,
+}
+
+enum Target {
+    Scope(Scope),
+    /// A function, a source file or a module, as in LeakSanitizer's `leak:PATTERN`.
+    AnyName(Glob),
+}
+
+/// The rules in the file called `name`. A bad one is named and skipped, which can only make for
+/// more reports.
+pub fn usable(name: &str, text: &str) -> Vec<Rule> {
+    let say = |line, why: &str| {
+        os::say(format_args!(
+            "{}:{line}: {}",
+            Printable(name),
+            Printable(why)
+        ))
+    };
+    (parse(text).filter_map(|(line, rule)| rule.inspect_err(|why| say(line, why)).ok())).collect()
 }
 
 /// The rules, or what is wrong with them, by line number.
-pub fn parse(text: &str) -> impl Iterator<Item = (usize, Result<Rule, String>)> {
+fn parse(text: &str) -> impl Iterator<Item = (usize, Result<Rule, String>)> {
     let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
     (1..)
         .zip(lines)
@@ -31,7 +53,7 @@ pub fn line_for(kind: Kind, site: &Frame) -> Option<String> {
     if let Some(name) = &site.places.last()?.function {
         return Some(format!("{kind} function:{}", Glob::quote(&name.short)));
     }
-    let (path, offset) = site.module.as_ref()?;
+    let (path, offset) = site.module()?;
     let file = Glob::quote(file_name(path));
     Some(format!("{kind} address:{file}+{offset:#x}"))
 }
@@ -41,31 +63,59 @@ impl Rule {
         let malformed = || format!("expected [KIND] function:, library: or address: in `{line}`");
         let (head, pattern) = line.split_once(':').ok_or_else(malformed)?;
         let (head, pattern) = (head.trim(), pattern.trim());
+        if head == "leak" {
+            return Self::for_leaks(pattern);
+        }
         let (kind, scope) = head.rsplit_once(char::is_whitespace).unwrap_or(("*", head));
         let scope = Scope::parse(scope, pattern).ok_or_else(malformed)??;
         let kind = match kind.trim() {
             "*" => None,
             name => Some(
-                (Kind::SUPPRESSIBLE.into_iter())
+                (Kind::SUPPRESSIBLE.iter().copied())
                     .find(|kind| kind.name() == name)
                     .ok_or_else(|| format!("`{name}` is no kind that can be suppressed"))?,
             ),
         };
-        Ok(Self { kind, scope })
+        let target = Target::Scope(scope);
+        Ok(Self { kind, target })
+    }
+
+    /// The pattern may lie anywhere in a name, unless `^` or `$` ties it to an end.
+    fn for_leaks(pattern: &str) -> Result<Self, String> {
+        let (start, pattern) = pattern
+            .strip_prefix('^')
+            .map_or(("*", pattern), |it| ("", it));
+        let (pattern, end) = pattern
+            .strip_suffix('$')
+            .map_or((pattern, "*"), |it| (it, ""));
+        let pattern = Vec::from_iter(pattern.split('*').map(Glob::quote)).join("*");
+        Glob::new(&pattern)?;
+        Ok(Self {
+            kind: Some(Kind::MemoryLeak),
+            target: Target::AnyName(Glob::new(&format!("{start}{pattern}{end}"))?),
+        })
     }
 
     pub fn matches(&self, kind: Kind, site: &Frame) -> bool {
-        let module = site.module.as_ref();
+        let module = site.module();
+        let names = site.places.iter().flat_map(|place| &place.function);
+        let mut names = names.flat_map(|name| name.spellings());
         self.kind.is_none_or(|own| own == kind)
-            && match &self.scope {
-                Scope::Function(glob) => (site.places.iter())
-                    .flat_map(|place| &place.function)
-                    .flat_map(|name| name.spellings())
-                    .any(|name| glob.matches(name)),
-                Scope::Library(glob) => module.is_some_and(|(path, _)| glob.matches_path(path)),
-                Scope::Addresses(glob, range) => module.is_some_and(|(path, offset)| {
-                    range.contains(offset) && glob.matches_path(path)
-                }),
+            && match &self.target {
+                Target::Scope(Scope::Function(glob)) => names.any(|name| glob.matches(name)),
+                Target::Scope(Scope::Library(glob)) => {
+                    module.is_some_and(|(path, _)| glob.matches_path(path))
+                }
+                Target::Scope(Scope::Addresses(glob, range)) => {
+                    module.is_some_and(|(path, offset)| {
+                        range.contains(&offset) && glob.matches_path(path)
+                    })
+                }
+                Target::AnyName(glob) => {
+                    let sources = site.places.iter().flat_map(|place| &place.source);
+                    let paths = sources.map(|it| &*it.file).chain(module.map(|it| it.0));
+                    names.chain(paths).any(|name| glob.matches(name))
+                }
             }
     }
 }
@@ -83,8 +133,11 @@ mod tests {
             source: None,
         };
         Frame {
-            address: 0x7000_1234,
-            module: Some(("/opt/app/libstdc++.so.6".into(), 0x1234)),
+            at: weavec_reports::Frame {
+                module: Some("/opt/app/libstdc++.so.6".into()),
+                offset: Some(weavec_reports::Address(0x1234)),
+                ..Default::default()
+            },
             places: symbols.iter().map(place).collect(),
         }
     }
@@ -117,9 +170,27 @@ mod tests {
     }
 
     #[test]
+    fn leaksanitizer_rules_match_parts_of_names_and_only_leaks() {
+        let site = site(&["_ZN2ns4scanEPKc"]);
+        for (line, expected) in [
+            ("leak:scan", true),
+            ("leak:^scan", false),
+            ("leak: ^ns*scan$", true),
+            ("leak:s?an", false),
+            ("leak:libstdc++", true),
+            ("leak:libstdc++$", false),
+        ] {
+            let rule = Rule::parse(line).unwrap();
+            assert_eq!(rule.matches(Kind::MemoryLeak, &site), expected, "{line}");
+            assert!(!rule.matches(KIND, &site));
+        }
+        assert!(Rule::parse("leak:").is_err());
+    }
+
+    #[test]
     fn the_suggested_line_matches_its_site_and_no_other() {
         let mut other = site(&["operator+"]);
-        other.module = None;
+        other.at.module = None;
         for symbol in ["", "f.cold", "_ZmlRK1AS1_", "odd\nname\\"] {
             let site = site(&[symbol]);
             let line = line_for(KIND, &site).unwrap();

@@ -6,11 +6,13 @@
 mod machine;
 mod pacing;
 mod roots;
+mod survey;
 
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use pacing::{History, RELEASE_BATCH};
 pub use roots::STACKS_MAY_NEST;
+pub use survey::survey;
 
 use crate::heap::{Central, Collection, HEAP};
 use crate::os::{self, Lock, signal::Quiet};

@@ -40,27 +40,11 @@ impl Roots {
         threads
             .arguments()
             .for_each(|word| marker.mark(os::untagged(word)));
-        self.dead_stacks.clear();
-        for dead in threads
-            .dead_stacks()
-            .filter(|_| !STACKS_MAY_NEST.load(Relaxed))
-        {
-            self.dead_stacks.push((dead.start, dead.end));
-        }
-        self.dead_stacks.sort_unstable_by_key(|dead| dead.1);
-
         let mut pages = Pages::new(pages_buffer);
         let mut root_bytes = 0;
-        let private = os::private_range();
-        mappings::for_each(mappings_buffer, |mapping, sharing| {
-            if !private.contains(&mapping.start) {
-                self.for_each_live_part(mapping, |part| {
-                    pages.for_each_touched(part, sharing, |run| {
-                        root_bytes += run.len();
-                        scan(run, marker);
-                    });
-                });
-            }
+        self.for_each(threads, mappings_buffer, &mut pages, |run| {
+            root_bytes += run.len();
+            scan(run, marker);
         })?;
         collection.for_each_live_range(|range, may_be_untouched| {
             if may_be_untouched {
@@ -70,6 +54,32 @@ impl Roots {
             }
         });
         Some(root_bytes)
+    }
+
+    /// Visits the memory outside the heap that may hold a pointer. `None` if some was missed.
+    pub fn for_each(
+        &mut self,
+        threads: &Stopped,
+        mappings_buffer: &mut [u8],
+        pages: &mut Pages,
+        mut visit: impl FnMut(Range<usize>),
+    ) -> Option<()> {
+        self.dead_stacks.clear();
+        for dead in threads
+            .dead_stacks()
+            .filter(|_| !STACKS_MAY_NEST.load(Relaxed))
+        {
+            self.dead_stacks.push((dead.start, dead.end));
+        }
+        self.dead_stacks.sort_unstable_by_key(|dead| dead.1);
+        let private = os::private_range();
+        mappings::for_each(mappings_buffer, |mapping, sharing| {
+            if !private.contains(&mapping.start) {
+                self.for_each_live_part(mapping, |part| {
+                    pages.for_each_touched(part, sharing, &mut visit);
+                });
+            }
+        })
     }
 
     /// A dead stack counts only in the mapping that its stack pointer is in.

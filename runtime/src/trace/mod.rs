@@ -12,13 +12,15 @@ mod stack;
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{options, side_stack, thread};
+use crate::{options, os, side_stack, thread};
 use depot::Depot;
 pub use machine::Caller;
 use rule::Rule;
 use stack::Stack;
 
 const MAX_DEPTH: usize = 255;
+/// Stands before the frames of a stack that was recorded under `__lsan_disable`.
+const EXEMPT: usize = 1;
 
 /// The depth that the user asked for, or 0.
 static FIXED_DEPTH: AtomicUsize = AtomicUsize::new(0);
@@ -36,8 +38,14 @@ impl TraceId {
     /// Its return addresses, innermost first.
     pub fn frames(self) -> Vec<usize> {
         let mut frames = Vec::from_iter(DEPOT.open().into_iter().flat_map(|it| it.frames(self)));
+        frames.pop_if(|innermost| *innermost == EXEMPT);
         frames.reverse();
         frames
+    }
+
+    /// Whether a block that was allocated here is never a leak.
+    pub fn is_exempt(self) -> bool {
+        (DEPOT.open()).is_some_and(|it| it.frames(self).last() == Some(EXEMPT))
     }
 }
 
@@ -65,7 +73,10 @@ fn capture_deeper(caller: &Caller, place: Option<u64>) -> TraceId {
         depth => depth,
     };
     let hash = hash_plain_frames(caller, depth).unwrap_or_else(|| hash_any(depth));
-    DEPOT.store(hash, || recorded_frames(caller, depth))
+    let exempt = (os::local().leak_exemptions.get() != 0).then_some(EXEMPT);
+    DEPOT.store(exempt.into_iter().fold(hash, mix), || {
+        exempt.into_iter().chain(recorded_frames(caller, depth))
+    })
 }
 
 #[inline(always)]

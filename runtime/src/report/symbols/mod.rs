@@ -3,29 +3,32 @@
 mod elf;
 
 use alloc::collections::BTreeMap;
-use alloc::string::String;
 use alloc::vec::Vec;
+
+use weavec_reports::{Address, Report, places};
 
 use super::system;
 use crate::images;
 use crate::module::Module;
 pub use weavec_loader::name::Name;
-
-/// One function that is active at an address.
-#[derive(Default)]
-pub struct Place {
-    pub function: Option<Name>,
-    /// `file:line:column`, as far as that is known.
-    pub source: Option<String>,
-}
+pub use weavec_reports::places::Place;
 
 pub struct Frame {
-    /// In the instruction in progress, in the program's own code.
-    pub address: usize,
-    /// The module's path, and the link-time address in it.
-    pub module: Option<(String, u64)>,
+    /// Its address and module, with no function or source.
+    pub at: weavec_reports::Frame,
     /// Inlined functions first, innermost first. Never empty.
     pub places: Vec<Place>,
+}
+
+impl Frame {
+    /// The module's path, and the link-time address in it.
+    pub fn module(&self) -> Option<(&str, u64)> {
+        Some((self.at.module.as_ref()?, self.at.offset?.0))
+    }
+
+    fn address(&self) -> usize {
+        self.at.address.0 as usize
+    }
 }
 
 /// The frames of some return addresses.
@@ -35,16 +38,18 @@ impl Symbols {
     /// Reads each module's files once.
     pub fn resolve(return_addresses: impl IntoIterator<Item = usize>) -> Self {
         let unresolved = |pc: usize| Frame {
-            address: images::original(pc.wrapping_sub(1)),
-            module: None,
+            at: weavec_reports::Frame {
+                address: Address(images::original(pc.wrapping_sub(1)) as u64),
+                ..Default::default()
+            },
             places: alloc::vec![Place::default()],
         };
         let mut frames =
             BTreeMap::from_iter(return_addresses.into_iter().map(|pc| (pc, unresolved(pc))));
         let mut pending = Vec::from_iter(frames.values_mut());
         while let Some(first) = pending.first() {
-            let module = Module::at(first.address);
-            let same = pending.extract_if(.., |frame| Module::at(frame.address) == module);
+            let module = Module::at(first.address());
+            let same = pending.extract_if(.., |frame| Module::at(frame.address()) == module);
             let mut same = Vec::from_iter(same);
             if let Some(module) = module {
                 resolve_in(module, &mut same);
@@ -57,15 +62,32 @@ impl Symbols {
     pub fn frame(&self, return_address: usize) -> &Frame {
         &self.0[&return_address]
     }
+
+    /// The frames that a report shows for these, inlined calls and all.
+    pub fn stack(&self, return_addresses: &[usize]) -> Vec<weavec_reports::Frame> {
+        let frames = return_addresses.iter().map(|pc| self.frame(*pc));
+        (frames.flat_map(|frame| places::frames(&frame.at, &frame.places))).collect()
+    }
+
+    /// Gives a report its stack, in which the one at index `site` is to blame.
+    pub fn set_stack(&self, report: &mut Report, return_addresses: &[usize], site: usize) {
+        let (inner, outer) = return_addresses.split_at(site);
+        report.stack = self.stack(inner);
+        report.site = report.stack.len();
+        report.stack.extend(self.stack(outer));
+    }
 }
 
 fn resolve_in(module: Module, frames: &mut [&mut Frame]) {
     let path = (module.library_path()).map_or_else(system::program_path, Into::into);
-    let offset = |frame: &Frame| frame.address.wrapping_sub(module.bias()) as u64;
+    let offset = |frame: &Frame| frame.address().wrapping_sub(module.bias()) as u64;
     let offsets = Vec::from_iter(frames.iter().map(|frame| offset(frame)));
-    let mut places = elf::places(&path, &offsets).into_iter().flatten();
+    let (build_id, places) = elf::places(&path, &offsets).unwrap_or_default();
+    let mut places = places.into_iter();
     for frame in frames {
-        frame.module = Some((path.to_string_lossy().into(), offset(frame)));
+        frame.at.module = Some(path.to_string_lossy().into());
+        frame.at.offset = Some(Address(offset(frame)));
+        frame.at.build_id = build_id.clone();
         if let Some(places) = places.next() {
             frame.places = places;
         }
@@ -87,8 +109,8 @@ mod tests {
         let name = |place: &Place| place.function.as_ref().unwrap().full.clone();
         assert!(name(inner).ends_with("::here"));
         assert!(name(outer).ends_with("tests::an_inlined_call_shows_both_functions_and_its_line"));
-        let source = outer.source.as_ref().unwrap();
+        let source = outer.source.as_ref().unwrap().to_string();
         assert!(source.contains(&format!("symbols/mod.rs:{line}:")));
-        assert!(symbols.frame(0x10).module.is_none());
+        assert!(symbols.frame(0x10).module().is_none());
     }
 }
