@@ -30,22 +30,29 @@ impl Arm64 {
     /// Installs what is missing, and brings the arm64 runtime up to date.
     pub fn prepare() -> Result<Self> {
         packages::install(PACKAGES)?;
-        let rustc = cross_rustc()?;
-        let build_dir = workspace::target_dir().join("arm64");
-        Command::new(env!("CARGO"))
-            .args(["runtime", "--target", RUST_TARGET])
-            .arg("--target-dir")
-            .arg(&build_dir)
+        let mut tools = Self {
+            rustc: cross_rustc()?,
+            runtime: PathBuf::new(),
+        };
+        let mut build = Command::new(env!("CARGO"));
+        tools.runtime = (tools.aim(build.arg("runtime"))).join("runtime/libweavec_runtime.so");
+        build
             .args(["--", "--deny=warnings"])
-            .env("RUSTC", &rustc)
-            .env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc")
-            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", tool("gcc"))
             .current_dir(workspace::root())
             .succeed_within(LIMIT)?;
-        let runtime = build_dir
-            .join(RUST_TARGET)
-            .join("runtime/libweavec_runtime.so");
-        Ok(Self { rustc, runtime })
+        Ok(tools)
+    }
+
+    /// Makes a Cargo command build for arm64, and gives the folder that will hold its profiles.
+    pub fn aim(&self, cargo: &mut Command) -> PathBuf {
+        let build_dir = workspace::target_dir().join("arm64");
+        cargo
+            .args(["--target", RUST_TARGET, "--target-dir"])
+            .arg(&build_dir)
+            .env("RUSTC", &self.rustc)
+            .env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc")
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", tool("gcc"));
+        build_dir.join(RUST_TARGET)
     }
 
     /// Gives the runtime to a `weavec-rewrite` that may carry none.

@@ -1,6 +1,8 @@
 //! What the end-to-end suites and the benchmarks share.
 
 pub mod arm64;
+pub mod host;
+pub mod macos;
 pub mod packages;
 pub mod page;
 pub mod parallel;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +14,8 @@ const INSTALL_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 /// Installs those of `names` that are missing, through `sudo` when not root.
 pub fn install(names: &[&str]) -> Result<()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let installed = Command::new("dpkg-query")
         .args(["--show", "--showformat=${db:Status-Status} ${Package}\n"])
         .succeed()
@@ -84,10 +87,13 @@ pub fn unpack_foreign(architecture: &str, names: &[&str], home: &Path) -> Result
     Ok(root)
 }
 
-fn apt_get() -> Command {
+pub fn is_root() -> bool {
     // SAFETY: geteuid takes nothing and cannot fail.
-    let is_root = unsafe { libc::geteuid() } == 0;
-    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    unsafe { libc::geteuid() == 0 }
+}
+
+fn apt_get() -> Command {
+    let mut command = Command::new(if is_root() { "env" } else { "sudo" });
     command.args([
         "DEBIAN_FRONTEND=noninteractive",
         "apt-get",

@@ -1,5 +1,6 @@
 //! Runs a command under a time limit, and keeps what it printed and what it cost.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,6 +16,9 @@ pub const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
 
 /// How many lines of each stream a failure shows.
 const LINES_SHOWN: usize = 60;
+
+/// The bytes in a unit of `ru_maxrss`.
+const RESIDENT_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
 
 /// A command that has ended.
 #[derive(Clone, Debug)]
@@ -117,11 +121,17 @@ impl Run for Command {
             stderr: contents(stderr)?,
             wall_time,
             cpu_time: duration(usage.ru_utime) + duration(usage.ru_stime),
-            peak_bytes: usage.ru_maxrss as u64 * 1024,
+            peak_bytes: usage.ru_maxrss as u64 * RESIDENT_UNIT,
         };
         ensure!(!was_late, "still running after {limit:?}\n{outcome}");
         Ok(outcome)
     }
+}
+
+/// A command's program and arguments, for another command to run.
+pub fn words(command: &Command) -> Vec<OsString> {
+    let program = [command.get_program()].into_iter();
+    program.chain(command.get_args()).map(Into::into).collect()
 }
 
 /// Keeps this process's children from writing core files when they abort.

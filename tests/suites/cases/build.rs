@@ -9,44 +9,45 @@ use anyhow::{Context, Result};
 use weavec_tests::process::Run;
 use weavec_tests::tool::Tool;
 
-use crate::platform::Platform;
-use crate::spec::Case;
+use crate::platform::{Platform, Toolbox};
+use crate::spec::{Case, Settings};
 use crate::toolchain::Build;
 
 /// What a `payload` build carries after its last section, as a self-extracting archive does.
 const PAYLOAD: &[u8] = b"an archive that the program finds from the end of its own file\n";
 
 pub struct Programs {
-    pub native: PathBuf,
-    pub guarded: PathBuf,
+    native: PathBuf,
+    guarded: PathBuf,
+    tools: &'static Toolbox,
     pub platform: Platform,
 }
 
 impl Programs {
-    pub fn make(case: &Case, build: &Build, tool: &Tool, dir: &Path) -> Result<Self> {
+    pub fn make(
+        case: &Case,
+        build: &Build,
+        tool: &Tool,
+        tools: &'static Toolbox,
+        dir: &Path,
+    ) -> Result<Self> {
         let (native_dir, guarded_dir) = (dir.join("native"), dir.join("guarded"));
         fs::create_dir(&native_dir)?;
         fs::create_dir(&guarded_dir)?;
         let (native, guarded) = (native_dir.join("prog"), guarded_dir.join("prog"));
         let mut options = case.rewrite_options.clone();
-        let platform = build.platform;
-        if let Platform::Arm64(tools) = platform {
-            options.push(tools.runtime_option());
-        }
+        options.extend(tools.runtime_option());
         if !build.is_checked {
             options.extend(["--checks".into(), "none".into()]);
         }
 
-        let mut compile = build.compile_program(&case.source, &native);
+        let mut compile = build.compile_program(tools, &case.source, &native);
         for companion in &case.companions {
             let stem = companion.source.file_stem().context("a nameless source")?;
             let file = format!("lib{}.so", stem.display());
             let (library, copy) = (native_dir.join(&file), guarded_dir.join(&file));
             build
-                .compile_library(&companion.source, &library)
-                .arg(format!("-Wl,-soname,{file}"))
-                .args(&companion.flags)
-                .current_dir(companion.source.with_file_name(""))
+                .compile_companion(tools, companion, &library)
                 .succeed()?;
             if companion.is_guarded {
                 tool.guard(&library, &copy, &options)?;
@@ -58,27 +59,48 @@ impl Programs {
             }
         }
         if !case.companions.is_empty() {
-            compile.arg("-Wl,-rpath,$ORIGIN");
+            compile.arg(build.search_flag());
         }
         compile.args(&case.flags).succeed()?;
-        finish(build, &native)?;
+        finish(build, tools, &native)?;
         if case.has_unguarded_host {
             fs::hard_link(&native, &guarded)?;
         } else {
             tool.guard(&native, &guarded, &options)?;
         }
+        share_debug_files(&native_dir, &guarded_dir)?;
         Ok(Self {
             native,
             guarded,
-            platform,
+            tools,
+            platform: build.platform,
         })
+    }
+
+    pub fn native(&self, settings: &Settings) -> Command {
+        self.tools.command(&self.native, false, settings)
+    }
+
+    pub fn guarded(&self, settings: &Settings) -> Command {
+        self.tools.command(&self.guarded, true, settings)
     }
 }
 
+/// On macOS, DWARF is in a folder beside each file.
+fn share_debug_files(from: &Path, to: &Path) -> Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.path().extension().is_some_and(|it| it == "dSYM") {
+            std::os::unix::fs::symlink(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}
+
 /// Does to a linked program what its vendor might.
-fn finish(build: &Build, program: &Path) -> Result<()> {
+fn finish(build: &Build, tools: &Toolbox, program: &Path) -> Result<()> {
     if build.is_stripped {
-        build.platform.gnu_tool("strip").arg(program).succeed()?;
+        tools.strip().arg(program).succeed()?;
     }
     if !build.has_sections {
         let mut strip = Command::new("llvm-objcopy-19");

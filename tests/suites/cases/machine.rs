@@ -1,7 +1,6 @@
 //! What a scenario may need of the machine.
 
-use std::os::unix::fs::MetadataExt;
-use std::{fs, io};
+use std::fs;
 
 use anyhow::Result;
 
@@ -9,7 +8,8 @@ use anyhow::Result;
 pub fn first_unmet(needs: &[String]) -> Result<Option<&str>> {
     for need in needs {
         let is_met = match need.as_str() {
-            "root" => fs::metadata("/proc/self")?.uid() == 0,
+            "root" => weavec_tests::packages::is_root(),
+            #[cfg(target_os = "linux")]
             "io_uring" => has_io_uring(),
             feature => fs::read_to_string("/proc/cpuinfo")?
                 .split_whitespace()
@@ -23,8 +23,9 @@ pub fn first_unmet(needs: &[String]) -> Result<Option<&str>> {
 }
 
 /// Kernels may lack it, and containers often forbid it.
+#[cfg(target_os = "linux")]
 fn has_io_uring() -> bool {
     // SAFETY: with a null pointer the call can only fail, and how it does is the answer.
     unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, 0) };
-    io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+    std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
 }

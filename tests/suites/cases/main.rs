@@ -15,12 +15,11 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, anyhow};
 use libtest_mimic::{Arguments, Completion, Trial};
 use walkdir::WalkDir;
-use weavec_tests::arm64::Arm64;
 use weavec_tests::tool::Tool;
-use weavec_tests::{packages, process, workspace};
+use weavec_tests::{host, process, workspace};
 
 use build::Programs;
-use platform::Platform;
+use platform::{Platform, Toolbox};
 use spec::{Case, Settings};
 use toolchain::Build;
 
@@ -29,27 +28,34 @@ const SUPPORT_FOLDERS: [&str; 2] = ["include", "lib"];
 
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::from_args();
-    packages::install(toolchain::PACKAGES)?;
-    packages::install(&["gdb", "strace", "libjemalloc-dev", "libtcmalloc-minimal4"])?;
     process::forbid_core_dumps();
     let tool = Tool::build()?;
 
     let mut trials = Vec::new();
-    for platform in [
-        Platform::X86_64,
-        Platform::Arm64(Box::leak(Arm64::prepare()?.into())),
-    ] {
+    for platform in Platform::all() {
+        if !platform.runs_here() {
+            trials.push(host::not_applicable(platform, "this Mac cannot run it"));
+            continue;
+        }
+        let tools = &*Box::leak(Box::default());
         for source in sources(platform)? {
             let case = Case::read(&source, platform);
             let case = Arc::new(case.with_context(|| source.display().to_string())?);
+            let name = source.strip_prefix(cases_dir())?;
+            let name = name
+                .strip_prefix(platform.architecture.name())
+                .unwrap_or(name);
+            let name = format!("{platform}::{}", name.display());
+            if case.builds.is_empty() {
+                trials.push(host::not_applicable(&name, "it is written for Linux"));
+            }
             for build in &case.builds {
-                let name = source.strip_prefix(cases_dir())?;
-                let name = name.strip_prefix(platform.name()).unwrap_or(name).display();
                 let subject = Arc::new(Subject {
-                    name: format!("{}::{name}::{}", platform.name(), build.name),
+                    name: format!("{name}::{}", build.name),
                     case: case.clone(),
                     build: build.clone(),
                     tool: tool.clone(),
+                    tools,
                     programs: OnceLock::new(),
                 });
                 trials.extend(subject.trials());
@@ -66,9 +72,9 @@ fn cases_dir() -> PathBuf {
 }
 
 fn sources(platform: Platform) -> Result<Vec<PathBuf>> {
-    let others = Platform::NAMES
+    let others = Platform::TAGS
         .into_iter()
-        .filter(|name| *name != platform.name());
+        .filter(|tag| !platform.has_tag(tag));
     let left_out = Vec::from_iter(others.chain(SUPPORT_FOLDERS));
     let is_left_out = |path: &Path| left_out.iter().any(|name| path.ends_with(name));
     let walk = WalkDir::new(cases_dir()).sort_by_file_name().into_iter();
@@ -88,6 +94,8 @@ struct Subject {
     case: Arc<Case>,
     build: Build,
     tool: Tool,
+    /// Prepared for the first build of its platform.
+    tools: &'static OnceLock<Result<Toolbox>>,
     programs: OnceLock<Result<Programs>>,
 }
 
@@ -126,12 +134,7 @@ impl Subject {
         let (subject, settings) = (self.clone(), settings.clone());
         let is_bug = name.ends_with("::bug");
         Trial::ignorable_test(format!("{}::{name}", self.name), move || {
-            if let Some(reason) = settings.undetected.filter(|_| is_bug) {
-                return Ok(Completion::ignored_with(format!("undetected: {reason}")));
-            }
-            if let Some(reason) = settings.not_emulated
-                && subject.build.platform.is_emulated()
-            {
+            if let Some(reason) = settings.reason_to_ignore(subject.build.platform, is_bug) {
                 return Ok(Completion::ignored_with(reason));
             }
             if let Some(need) = machine::first_unmet(&settings.needs)? {
@@ -145,10 +148,15 @@ impl Subject {
 
     fn programs(&self) -> Result<&Programs> {
         let make = || {
+            let prepare = || Toolbox::prepare(self.build.platform, &self.tool);
+            let tools = shared(self.tools.get_or_init(prepare))?;
             let dir = workspace::scratch_dir(&format!("cases/{}", self.name.replace("::", "/")))?;
-            Programs::make(&self.case, &self.build, &self.tool, &dir)
+            Programs::make(&self.case, &self.build, &self.tool, tools, &dir)
         };
-        let programs = self.programs.get_or_init(make).as_ref();
-        programs.map_err(|error| anyhow!("{error:#}"))
+        shared(self.programs.get_or_init(make))
     }
+}
+
+fn shared<T>(result: &Result<T>) -> Result<&T> {
+    result.as_ref().map_err(|error| anyhow!("{error:#}"))
 }

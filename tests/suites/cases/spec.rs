@@ -48,7 +48,8 @@ pub struct Report {
     pub fragments: Vec<String>,
 }
 
-/// These apply to the scenarios of the line before them, or to all if they come first.
+/// These apply to the scenarios that they name, or to those of the line before them, or to all if
+/// they come first.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub env: Vec<(String, String)>,
@@ -64,6 +65,10 @@ pub struct Settings {
     pub emulator: Vec<String>,
     /// Why the emulator cannot run it.
     pub not_emulated: Option<String>,
+    /// Why the Mach-O loader cannot run it.
+    pub not_in_loader: Option<String>,
+    /// Why it is not compiled for this platform.
+    pub not_applicable: Option<String>,
     /// Why its bug is not stopped.
     pub undetected: Option<String>,
 }
@@ -78,13 +83,17 @@ impl Case {
         let text = fs::read_to_string(source)?;
         for line in text.lines().filter_map(|line| line.strip_prefix("//@")) {
             let (head, words) = split(line).with_context(|| format!("cannot read `{line}`"))?;
-            let head = match head.split_first() {
-                Some((first, rest)) if first == platform.name() => rest,
-                Some((first, _)) if Platform::NAMES.contains(&first.as_str()) => continue,
-                _ => &head,
-            };
+            let count = head
+                .iter()
+                .take_while(|word| Platform::TAGS.contains(&word.as_str()));
+            let (tags, head) = head.split_at(count.count());
+            if !tags.iter().all(|tag| platform.has_tag(tag)) {
+                continue;
+            }
             let (key, names) = head.split_first().context("a line has no key")?;
             match key.as_str() {
+                // A case is written for Linux unless it says otherwise.
+                "build" if platform.is_macos && !tags.iter().any(|tag| tag == "macos") => {}
                 "build" => case.builds.extend(Build::parse(&words, platform)?),
                 "host" if words == ["unguarded"] => case.has_unguarded_host = true,
                 "flags" => case.flags.extend(words),
@@ -100,6 +109,13 @@ impl Case {
                     let (kind, fragments) = (kind.clone(), fragments.to_vec());
                     case.add_scenarios(names, Some(Report { kind, fragments }));
                 }
+                _ if !names.is_empty() => {
+                    for name in names {
+                        let scenario = case.scenarios.iter_mut().find(|it| it.name == *name);
+                        let scenario = scenario.with_context(|| format!("no scenario `{name}`"))?;
+                        scenario.settings.set(key, &words)?;
+                    }
+                }
                 _ if case.scenarios.is_empty() => case.shared.set(key, &words)?,
                 _ => {
                     for scenario in &mut case.scenarios[group_start..] {
@@ -108,7 +124,10 @@ impl Case {
                 }
             }
         }
-        ensure!(!case.builds.is_empty(), "no `build` line");
+        ensure!(
+            !case.builds.is_empty() || platform.is_macos,
+            "no `build` line"
+        );
         ensure!(!case.scenarios.is_empty(), "no `ok` or `bug` line");
         Ok(case)
     }
@@ -135,6 +154,22 @@ impl Case {
 }
 
 impl Settings {
+    /// Why a run cannot be made, or would show nothing.
+    pub fn reason_to_ignore(&self, platform: Platform, is_bug: bool) -> Option<String> {
+        let reasons = [
+            ("not applicable", &self.not_applicable, true),
+            ("undetected", &self.undetected, is_bug),
+            ("not emulated", &self.not_emulated, platform.is_emulated()),
+            (
+                "not in the loader",
+                &self.not_in_loader,
+                platform.is_in_loader(),
+            ),
+        ];
+        let mut reasons = reasons.into_iter().filter(|(_, _, applies)| *applies);
+        reasons.find_map(|(label, reason, _)| Some(format!("{label}: {}", reason.as_ref()?)))
+    }
+
     fn set(&mut self, key: &str, words: &[String]) -> Result<()> {
         match (key, words) {
             ("env", _) => {
@@ -147,6 +182,8 @@ impl Settings {
             ("under", _) => self.under.extend_from_slice(words),
             ("emulator", _) => self.emulator.extend_from_slice(words),
             ("not-emulated", [_, ..]) => self.not_emulated = Some(words.join(" ")),
+            ("not-in-loader", [_, ..]) => self.not_in_loader = Some(words.join(" ")),
+            ("not-applicable", [_, ..]) => self.not_applicable = Some(words.join(" ")),
             ("undetected", [_, ..]) => self.undetected = Some(words.join(" ")),
             ("symbols", _) => self.symbols.extend_from_slice(words),
             ("notes", _) => self.notes.extend_from_slice(words),

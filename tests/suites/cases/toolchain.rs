@@ -5,11 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use crate::platform::Platform;
-
-pub const PACKAGES: &[&str] = &[
-    "gcc", "g++", "binutils", "clang-19", "lld-19", "llvm-19", "mold",
-];
+use crate::platform::{Platform, Toolbox};
+use crate::spec::Companion;
 
 /// `build: common`, for cases about the runtime, where the shape of the code matters little.
 const COMMON: &[&str] = &["gcc -O2", "clang -O2 no-pie lld stripped"];
@@ -56,6 +53,15 @@ const ARM64_MATRIX: &[&str] = &[
     "clang -Oz no-pie stripped",
 ];
 
+/// What the sets mean on macOS. Each has both kinds of fixup, and with the frame pointer omitted
+/// the larger ones have every kind of compact unwind encoding.
+const MACOS_COMMON: &[&str] = &["clang -O2 chained", "clang -O1 classic stripped"];
+const MACOS_MATRIX: &[&str] = &[
+    "clang -O0 classic",
+    "clang -O2 chained",
+    "clang -Os classic stripped -fomit-frame-pointer",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Compiler {
     Gcc,
@@ -82,8 +88,10 @@ impl Build {
     pub fn parse(words: &[String], platform: Platform) -> Result<Vec<Self>> {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let (set, extra) = match words.as_slice() {
+            ["common", extra @ ..] if platform.is_macos => (MACOS_COMMON, extra),
+            ["matrix" | "frames", extra @ ..] if platform.is_macos => (MACOS_MATRIX, extra),
             ["common", extra @ ..] => (COMMON, extra),
-            ["matrix" | "frames", extra @ ..] if platform.is_emulated() => (ARM64_MATRIX, extra),
+            ["matrix" | "frames", extra @ ..] if platform.is_arm64() => (ARM64_MATRIX, extra),
             ["frames", extra @ ..] => (FRAMES, extra),
             ["matrix", extra @ ..] => (MATRIX, extra),
             _ => return Ok(vec![Self::from_words(&words, platform)?]),
@@ -119,6 +127,8 @@ impl Build {
         for &option in options {
             match option {
                 "bfd" | "gold" | "lld" | "mold" => build.flags.push(format!("-fuse-ld={option}")),
+                "chained" => build.flags.push("-Wl,-fixup_chains".into()),
+                "classic" => build.flags.push("-Wl,-no_fixup_chains".into()),
                 "no-unwind" => build.flags.push("-fno-asynchronous-unwind-tables".into()),
                 "no-pie" => build.is_pie = false,
                 "stripped" => build.is_stripped = true,
@@ -136,39 +146,61 @@ impl Build {
         self.has_sections && !self.is_stripped
     }
 
-    pub fn compile_program(&self, source: &Path, output: &Path) -> Command {
-        let mut command = self.compile(source, output);
-        command.args(match (self.compiler, self.is_pie) {
-            (Compiler::Rustc, true) => ["-C", "relocation-model=pie"],
-            (Compiler::Rustc, false) => ["-C", "relocation-model=static"],
-            (_, true) => ["-fPIE", "-pie"],
-            (_, false) => ["-fno-pie", "-no-pie"],
-        });
+    pub fn compile_program(&self, tools: &Toolbox, source: &Path, output: &Path) -> Command {
+        let mut command = self.compile(tools, source, output);
+        let flags: &[&str] = match (self.compiler, self.is_pie) {
+            (Compiler::Rustc, true) => &["-C", "relocation-model=pie"],
+            (Compiler::Rustc, false) => &["-C", "relocation-model=static"],
+            (_, true) if self.platform.is_macos => &[],
+            (_, false) if self.platform.is_macos => &["-Wl,-no_pie"],
+            (_, true) => &["-fPIE", "-pie"],
+            (_, false) => &["-fno-pie", "-no-pie"],
+        };
+        command.args(flags);
         command
     }
 
-    pub fn compile_library(&self, source: &Path, output: &Path) -> Command {
-        let mut command = self.compile(source, output);
-        command.args(["-fPIC", "-shared"]);
+    /// On macOS a plugin is a bundle.
+    pub fn compile_companion(
+        &self,
+        tools: &Toolbox,
+        companion: &Companion,
+        output: &Path,
+    ) -> Command {
+        let mut command = self.compile(tools, &companion.source, output);
+        let name = output.file_name().unwrap_or_default().display();
+        match (self.platform.is_macos, companion.is_linked) {
+            (true, true) => {
+                command.args(["-dynamiclib", "-install_name", &format!("@rpath/{name}")])
+            }
+            (true, false) => command.arg("-bundle"),
+            (false, _) => command.args(["-fPIC", "-shared", &format!("-Wl,-soname,{name}")]),
+        };
+        command.args(&companion.flags);
+        command.current_dir(companion.source.with_file_name(""));
         command
     }
 
-    fn compile(&self, source: &Path, output: &Path) -> Command {
+    /// Makes a program look for libraries in its own folder.
+    pub fn search_flag(&self) -> &'static str {
+        match self.platform.is_macos {
+            true => "-Wl,-rpath,@loader_path",
+            false => "-Wl,-rpath,$ORIGIN",
+        }
+    }
+
+    fn compile(&self, tools: &Toolbox, source: &Path, output: &Path) -> Command {
         let is_cpp = source.extension().is_some_and(|name| name == "cpp");
-        let mut command = match (self.compiler, is_cpp) {
-            (Compiler::Gcc, false) => self.platform.gnu_tool("gcc"),
-            (Compiler::Gcc, true) => self.platform.gnu_tool("g++"),
-            (Compiler::Clang, false) => self.platform.clang("clang-19"),
-            (Compiler::Clang, true) => self.platform.clang("clang++-19"),
-            (Compiler::Rustc, _) => self.platform.rustc(),
+        let mut command = match self.compiler {
+            Compiler::Gcc => tools.gcc(is_cpp),
+            Compiler::Clang => tools.clang(is_cpp),
+            Compiler::Rustc => tools.rustc(),
         };
         if self.compiler == Compiler::Rustc {
             command.args(["--edition=2024", "-Dwarnings"]);
         } else {
             command.args(["-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE"]);
             command.arg(if is_cpp { "-std=gnu++17" } else { "-std=gnu17" });
-            // Debian keeps the unversioned ld.lld there.
-            command.arg("-B/usr/lib/llvm-19/bin");
             command.arg("-I").arg(crate::cases_dir().join("include"));
         }
         if self.has_symbols() {

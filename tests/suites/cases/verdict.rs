@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use weavec_tests::process::{Outcome, Run};
@@ -17,12 +16,16 @@ const FINISHED: &str = "finished\n";
 
 /// A scenario that the first lines forget would never run.
 pub fn lists_every_scenario(programs: &Programs, case: &Case) -> Result<()> {
-    let listing = (programs.platform)
-        .command(&programs.native, &Settings::default())
+    let listing = programs
+        .native(&Settings::default())
         .succeed()?
         .stdout_text();
     let defined: BTreeSet<_> = listing.lines().collect();
-    let declared: BTreeSet<_> = case.scenarios.iter().map(|s| s.name.as_str()).collect();
+    let declared = case
+        .scenarios
+        .iter()
+        .filter(|it| it.settings.not_applicable.is_none());
+    let declared: BTreeSet<_> = declared.map(|it| it.name.as_str()).collect();
     let strays: Vec<_> = defined.symmetric_difference(&declared).collect();
     ensure!(
         strays.is_empty(),
@@ -33,11 +36,11 @@ pub fn lists_every_scenario(programs: &Programs, case: &Case) -> Result<()> {
 
 pub fn runs_as_before(programs: &Programs, scenario: &Scenario) -> Result<()> {
     let settings = &scenario.settings;
-    let native = run(programs.platform, &programs.native, scenario, "ok")?;
+    let native = run(programs.native(settings), scenario, "ok")?;
     let is_sound = native.status.success() && native.stdout_text().contains(FINISHED);
     ensure!(is_sound, "the case fails without the tool\n{native}");
 
-    let mut guarded = run(programs.platform, &programs.guarded, scenario, "ok")?;
+    let mut guarded = run(programs.guarded(settings), scenario, "ok")?;
     if !settings.notes.is_empty() {
         holds_in_order(&guarded, &settings.notes)?;
         ensure!(
@@ -56,7 +59,7 @@ pub fn is_stopped(
     report: &Report,
     has_symbols: bool,
 ) -> Result<()> {
-    let guarded = run(programs.platform, &programs.guarded, scenario, "bug")?;
+    let guarded = run(programs.guarded(&scenario.settings), scenario, "bug")?;
     let kind = &report.kind;
     let stderr = guarded.stderr_text();
     let has_notes = !scenario.settings.notes.is_empty();
@@ -78,15 +81,17 @@ pub fn is_stopped(
         &[report.fragments.as_slice(), &[summary]].concat(),
     )?;
     if has_symbols {
-        holds_in_order(&guarded, &scenario.settings.symbols)?;
+        let mut symbols = scenario.settings.symbols.clone();
+        // The loader gives the Linux runtime the names of functions, but no source lines.
+        symbols.retain(|text| !(programs.platform.is_in_loader() && text.contains(".c")));
+        holds_in_order(&guarded, &symbols)?;
     }
     stays_small(&guarded, scenario, programs.platform)
 }
 
-fn run(platform: Platform, program: &Path, scenario: &Scenario, mode: &str) -> Result<Outcome> {
+fn run(mut program: Command, scenario: &Scenario, mode: &str) -> Result<Outcome> {
     let working_dir = tempfile::tempdir()?;
-    platform
-        .command(program, &scenario.settings)
+    program
         .args([&scenario.name, mode])
         .current_dir(&working_dir)
         .stdin(Stdio::null())
