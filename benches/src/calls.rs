@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use weavec_tests::process::Run;
-use weavec_tests::tool::Tool;
 
 use crate::compile::DRIVERS;
+use crate::variant::Setup;
 
 const LIMIT: Duration = Duration::from_secs(300);
 
-pub fn measure(tool: &Tool, options: &[String]) -> Result<String> {
+pub fn measure(setup: &Setup) -> Result<String> {
     let folder = tempfile::tempdir()?;
     let [native, guarded] = ["native", "guarded"].map(|name| folder.path().join(name));
     Command::new("gcc")
@@ -20,7 +20,7 @@ pub fn measure(tool: &Tool, options: &[String]) -> Result<String> {
         .arg(&native)
         .arg(Path::new(DRIVERS).join("calls.c"))
         .succeed_within(LIMIT)?;
-    tool.guard(&native, &guarded, options)?;
+    setup.guard(&native, &guarded)?;
     let [before, after] = [native, guarded].map(|path| Command::new(path).succeed_within(LIMIT));
     let (before, after) = (before?.stdout_text(), after?.stdout_text());
 

@@ -1,28 +1,57 @@
 //! Fills the folder in which the workloads run.
 
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
-use fastrand::Rng;
+use weavec_tests::packages;
+use weavec_tests::process::Run;
+
+use crate::author::Author;
+use crate::memcached;
+use crate::workloads::Workload;
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads");
-const CORPORA: [(&str, usize); 2] = [("medium.corpus", 20 << 20), ("large.corpus", 48 << 20)];
 const SECTION_SIZE: usize = 256 << 10;
-const VOCABULARY_SIZE: usize = 20_000;
 
-/// The corpora get their usual sizes divided by `shrink`.
-pub fn write_all(folder: &Path, shrink: usize) -> Result<()> {
+type Generator = fn(&Path, usize) -> Result<()>;
+
+/// Each input's name and size, and what makes it.
+const GENERATED: &[(&str, usize, Generator)] = &[
+    ("small.corpus", 2 << 20, write_corpus),
+    ("medium.corpus", 20 << 20, write_corpus),
+    ("large.corpus", 48 << 20, write_corpus),
+    ("access.log", 45_000, write_log),
+    ("long.log", 130_000, write_log),
+    ("hourly", 40, write_short_logs),
+    ("history.git", 600, write_history),
+];
+
+/// Writes the scripts, and the inputs that `workloads` name, at their sizes divided by `shrink`.
+pub fn write_for(workloads: &[&Workload], folder: &Path, shrink: usize) -> Result<()> {
     fs::create_dir_all(folder)?;
+    // One left by an interrupted run would send the clients to a port that is no longer ours.
+    let _ = fs::remove_file(folder.join(memcached::PORT_FILE));
     for script in fs::read_dir(SCRIPTS)? {
         let script = script?;
         fs::copy(script.path(), folder.join(script.file_name()))?;
     }
-    for (name, size) in CORPORA {
-        fs::write(folder.join(name), corpus(size / shrink)?)?;
+    for (name, size, generate) in GENERATED {
+        if workloads.iter().any(|each| each.arguments.contains(name)) {
+            let path = folder.join(name);
+            if path.is_dir() {
+                fs::remove_dir_all(&path)?;
+            }
+            generate(&path, size / shrink)?;
+        }
     }
     Ok(())
+}
+
+fn write_corpus(path: &Path, size: usize) -> Result<()> {
+    Ok(fs::write(path, corpus(size)?)?)
 }
 
 /// Sections of prose, logs and binary records in turn, as in an archive of mixed files.
@@ -40,65 +69,71 @@ fn corpus(size: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-struct Author {
-    random: Rng,
-    vocabulary: Vec<String>,
-    clock: u64,
+fn write_log(path: &Path, lines: usize) -> Result<()> {
+    continue_log(&mut Author::new(), path, lines)
 }
 
-impl Author {
-    fn new() -> Self {
-        let mut random = Rng::with_seed(1);
-        let mut invent_word = || (0..random.u8(2..10)).map(|_| random.lowercase()).collect();
-        let vocabulary = (0..VOCABULARY_SIZE).map(|_| invent_word()).collect();
-        Self {
-            random,
-            vocabulary,
-            clock: 1_700_000_000_000,
-        }
-    }
+fn write_short_logs(folder: &Path, count: usize) -> Result<()> {
+    fs::create_dir(folder)?;
+    let mut author = Author::new();
+    (0..count)
+        .try_for_each(|hour| continue_log(&mut author, &folder.join(format!("{hour}.log")), 60))
+}
 
-    /// A number below `limit`. Small ones are the most common, as with words in a language.
-    fn rank(&mut self, limit: usize) -> usize {
-        let ceiling = limit >> self.random.u32(0..limit.ilog2());
-        self.random.usize(0..ceiling)
-    }
+fn continue_log(author: &mut Author, path: &Path, lines: usize) -> Result<()> {
+    let mut log = BufWriter::new(File::create(path)?);
+    (0..lines).try_for_each(|_| author.log_line(&mut log))?;
+    Ok(log.flush()?)
+}
 
-    fn word(&mut self) -> &str {
-        let rank = self.rank(VOCABULARY_SIZE);
-        &self.vocabulary[rank]
-    }
-
-    fn tick(&mut self) -> u64 {
-        self.clock += self.random.u64(0..200);
-        self.clock
-    }
-
-    fn sentence(&mut self, out: &mut impl Write) -> io::Result<()> {
-        for _ in 0..self.random.u8(3..20) {
-            write!(out, "{} ", self.word())?;
-        }
-        writeln!(out, "{}.", self.word())
-    }
-
-    fn log_line(&mut self, out: &mut impl Write) -> io::Result<()> {
+/// A repository in which each commit edits a few lines in a few of forty files.
+fn write_history(path: &Path, commits: usize) -> Result<()> {
+    let mut author = Author::new();
+    let line = |author: &mut Author| {
+        let mut line = Vec::new();
+        author.sentence(&mut line).map(|()| line)
+    };
+    let mut files = vec![Vec::new(); 40];
+    let mut stream = BufWriter::new(tempfile::tempfile()?);
+    for commit in 0..commits {
+        let time = 1_700_000_000 + 3600 * commit;
         write!(
-            out,
-            r#"{{"time":{},"user":{},"#,
-            self.tick(),
-            self.rank(50_000)
+            stream,
+            "commit refs/heads/main\ncommitter <> {time} +0000\n"
         )?;
-        write!(out, r#""path":"/api/v2/{}","#, self.word())?;
-        let status = [200, 200, 304, 404, 302, 403, 500, 503][self.rank(8)];
-        writeln!(out, r#""status":{status},"bytes":{}}}"#, self.rank(1 << 20))
+        write_data(&mut stream, &line(&mut author)?)?;
+        for _ in 0..=author.rank(8) {
+            let number = author.rank(files.len());
+            let lines: &mut Vec<Vec<u8>> = &mut files[number];
+            while lines.len() < 600 {
+                lines.push(line(&mut author)?);
+            }
+            for _ in 0..=author.rank(32) {
+                lines.remove(author.rank(lines.len()));
+                lines.insert(author.rank(lines.len()), line(&mut author)?);
+            }
+            writeln!(stream, "M 644 inline chapter{number}.txt")?;
+            write_data(&mut stream, &lines.concat())?;
+        }
     }
+    let mut stream = stream.into_inner()?;
+    stream.rewind()?;
 
-    fn record(&mut self, out: &mut impl Write) -> io::Result<()> {
-        out.write_all(&self.tick().to_le_bytes())?;
-        out.write_all(&(self.rank(4096) as u32).to_le_bytes())?;
-        out.write_all(&self.random.f32().to_le_bytes())?;
-        write!(out, "{:\0<16}", self.word())
-    }
+    packages::install(&["git"])?;
+    let git = || {
+        let mut command = Command::new("git");
+        command.env("GIT_DIR", path);
+        command
+    };
+    git().args(["init", "--bare"]).succeed()?;
+    git().arg("fast-import").stdin(stream).succeed()?;
+    git().args(["repack", "-adf", "--threads=1"]).succeed()?;
+    Ok(())
+}
+
+fn write_data(stream: &mut impl Write, data: &[u8]) -> io::Result<()> {
+    writeln!(stream, "data {}", data.len())?;
+    stream.write_all(data)
 }
 
 #[cfg(test)]

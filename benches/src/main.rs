@@ -1,14 +1,17 @@
 //! The benchmark suite. `docs/benchmarks.md` describes its method.
 
+mod author;
 mod calls;
 mod compile;
 mod inputs;
 mod measure;
+mod memcached;
 mod programs;
+mod publish;
+mod results;
 mod rewriting;
 mod sources;
-mod statistics;
-mod table;
+mod targets;
 mod variant;
 mod workloads;
 
@@ -22,23 +25,30 @@ use weavec_tests::arm64::Arm64;
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, workspace};
 
+use crate::results::Row;
+use crate::targets::Target;
 use crate::variant::{Setup, Variant};
 use crate::workloads::{WORKLOADS, Workload};
 
-/// The name that selects the measurement of the rewriter itself.
-const REWRITING: &str = "rewriting";
-/// The same for single guarded library calls.
+type Measurement = fn(&Setup) -> Result<Vec<Target>>;
+
+/// What has targets besides the workloads, by the name that selects it.
+const MEASUREMENTS: &[(&str, Measurement)] = &[("rewriting", rewriting::measure)];
+/// The name that selects the measurement of single guarded library calls.
 const CALLS: &str = "calls";
+/// The names that select half of the workloads.
+const TUNED: &str = "tuned";
+const HELD_OUT: &str = "held-out";
 
 /// Measures guarded programs against native, AddressSanitizer and Valgrind runs.
 #[derive(Parser)]
 struct Options {
-    /// What to measure [default: everything]
+    /// What to measure [default: everything but `calls`]
     #[arg(value_name = "WORKLOAD", value_parser = workload_names())]
     workloads: Vec<String>,
 
     /// What to compare with the native run
-    #[arg(long, value_delimiter = ',', default_value = "guarded,asan,valgrind")]
+    #[arg(long, value_delimiter = ',', default_value = "guarded,asan")]
     variants: Vec<Variant>,
 
     /// Build for arm64 and measure under the emulator, where Valgrind cannot run
@@ -56,11 +66,37 @@ struct Options {
     /// Prepare the workloads, then print this variant's commands instead of measuring
     #[arg(long, value_name = "VARIANT", conflicts_with_all = ["variants", "rounds"])]
     print_command: Option<Variant>,
+
+    /// Write the tables and the chart into docs/; with --variants valgrind, renew that column's figures
+    #[arg(long, conflicts_with_all = ["arm64", "rewrite_option", "print_command"])]
+    publish: bool,
 }
 
 impl Options {
+    fn names(&self, name: &str) -> bool {
+        self.workloads.iter().any(|chosen| chosen == name)
+    }
+
     fn selects(&self, name: &str) -> bool {
-        self.workloads.is_empty() || self.workloads.iter().any(|chosen| chosen == name)
+        self.workloads.is_empty() || self.names(name)
+    }
+
+    fn chosen_workloads(&self) -> Result<Vec<&'static Workload>> {
+        let mut chosen = Vec::new();
+        for workload in WORKLOADS {
+            let half = if workload.is_held_out {
+                HELD_OUT
+            } else {
+                TUNED
+            };
+            let is_named = self.names(workload.name) || self.names(half);
+            if self.arm64 && workload.is_held_out {
+                ensure!(!is_named, "`{}` has no arm64 build", workload.name);
+            } else if is_named || self.workloads.is_empty() {
+                chosen.push(workload);
+            }
+        }
+        Ok(chosen)
     }
 
     /// Native, the baseline, sorts first.
@@ -80,52 +116,66 @@ impl Options {
 
 fn workload_names() -> PossibleValuesParser {
     let names = WORKLOADS.iter().map(|workload| workload.name);
-    PossibleValuesParser::new(names.chain([REWRITING, CALLS]))
+    let names = names.chain(MEASUREMENTS.iter().map(|(name, _)| *name));
+    PossibleValuesParser::new(names.chain([TUNED, HELD_OUT, CALLS]))
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
     let variants = options.chosen_variants();
-    let workloads = Vec::from_iter(WORKLOADS.iter().filter(|each| options.selects(each.name)));
+    let workloads = options.chosen_workloads()?;
     let setup = set_up(&options, &variants)?;
+    inputs::write_for(&workloads, &setup.inputs, if options.arm64 { 4 } else { 1 })?;
 
     if let Some(variant) = options.print_command {
-        for workload in workloads {
+        for workload in workloads.iter().filter(|each| variant.exists_for(each)) {
             println!("{}", setup.contender(workload, variant)?.invocation);
         }
         return Ok(());
     }
-    if !workloads.is_empty() {
-        println!("{}", compare_variants(&setup, &workloads, &variants)?);
+    let rows = workloads.iter().map(|each| run(&setup, each, &variants));
+    let mut rows = rows.collect::<Result<Vec<_>>>()?;
+    if options.publish {
+        publish::exchange_valgrind_figures(&mut rows)?;
     }
-    if let Some(tool) = &setup.tool
-        && options.selects(REWRITING)
-        && !options.arm64
-    {
-        println!(
-            "{}",
-            rewriting::measure(tool, &setup.rewrite_options, setup.rounds)?
-        );
+    let is_guarding = setup.tool.is_some();
+    let mut tables = Vec::from_iter((!rows.is_empty()).then(|| results::tables(&rows)));
+    if is_guarding && !options.arm64 {
+        let mut targets = targets::of_workloads(&rows);
+        for (name, measure) in MEASUREMENTS
+            .iter()
+            .filter(|(name, _)| options.selects(name))
+        {
+            eprintln!("Measuring {name}");
+            targets.extend(measure(&setup)?);
+        }
+        tables.extend((!targets.is_empty()).then(|| targets::table(&targets)));
     }
-    if let Some(tool) = &setup.tool
-        && options.selects(CALLS)
-    {
-        println!("{}", calls::measure(tool, &setup.rewrite_options)?);
+    let tables = tables.join("\n");
+    println!("{tables}");
+    if is_guarding && options.publish {
+        publish::write_manual(&rows, &tables, setup.rounds)?;
+    }
+    if options.names(CALLS) {
+        println!("{}", calls::measure(&setup)?);
     }
     Ok(())
 }
 
 fn set_up(options: &Options, variants: &BTreeSet<Variant>) -> Result<Setup> {
     let is_guarding = variants.contains(&Variant::Guarded);
+    for name in MEASUREMENTS.iter().map(|(name, _)| *name).chain([CALLS]) {
+        ensure!(
+            is_guarding || !options.names(name),
+            "measuring `{name}` needs the guarded variant"
+        );
+    }
+    let is_whole = options.workloads.is_empty() && variants.contains(&Variant::Asan);
     ensure!(
-        is_guarding
-            || !options
-                .workloads
-                .iter()
-                .any(|name| name == REWRITING || name == CALLS),
-        "measuring `{REWRITING}` or `{CALLS}` needs the guarded variant"
+        !options.publish || !is_guarding || is_whole,
+        "the manual's figures come from one run of everything, with ASan"
     );
-    packages::install(&["gcc", "g++", "time"])?;
+    packages::install(&["gcc", "g++"])?;
     if variants.contains(&Variant::Valgrind) {
         packages::install(&["valgrind"])?;
     }
@@ -134,11 +184,9 @@ fn set_up(options: &Options, variants: &BTreeSet<Variant>) -> Result<Setup> {
         rewrite_options.push(Arm64::prepare()?.runtime_option());
     }
     let cache = workspace::target_dir().join("bench");
-    let inputs = cache.join("inputs");
-    inputs::write_all(&inputs, if options.arm64 { 4 } else { 1 })?;
     Ok(Setup {
+        inputs: cache.join("inputs"),
         cache,
-        inputs,
         rounds: options.rounds.get(),
         tool: is_guarding.then(Tool::build).transpose()?,
         rewrite_options,
@@ -146,20 +194,17 @@ fn set_up(options: &Options, variants: &BTreeSet<Variant>) -> Result<Setup> {
     })
 }
 
-fn compare_variants(
-    setup: &Setup,
-    workloads: &[&Workload],
-    variants: &BTreeSet<Variant>,
-) -> Result<String> {
-    let mut rows = Vec::new();
-    for workload in workloads {
-        let contenders = variants
-            .iter()
-            .map(|variant| setup.contender(workload, *variant));
-        let contenders = contenders.collect::<Result<Vec<_>>>()?;
-        eprintln!("Running {}", workload.name);
-        rows.push((workload.name, measure::compare(&contenders)?));
-    }
-    let columns = Vec::from_iter(variants.iter().map(|variant| variant.title()));
-    Ok(table::render(&columns, &rows))
+fn run(setup: &Setup, workload: &'static Workload, variants: &BTreeSet<Variant>) -> Result<Row> {
+    let variants = variants
+        .iter()
+        .copied()
+        .filter(|each| each.exists_for(workload));
+    let contenders = variants.clone().map(|each| setup.contender(workload, each));
+    let contenders = contenders.collect::<Result<Vec<_>>>()?;
+    eprintln!("Running {}", workload.name);
+    let standings = variants.zip(measure::compare(&contenders)?).collect();
+    Ok(Row {
+        workload,
+        standings,
+    })
 }

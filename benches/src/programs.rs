@@ -141,3 +141,42 @@ pub const LEVELDB: Program = Program {
     embedded: &[],
     driver: Some("leveldb.cc"),
 };
+
+pub const JSON: Program = Program {
+    name: "json",
+    package: JSONNET.package,
+    root: "jsonnet/third_party/json",
+    compiler: "g++",
+    flags: &["-DNDEBUG", "-isystem."],
+    sources: &[],
+    driver: Some("json.cc"),
+    ..C_PROGRAM
+};
+
+pub const EIGEN: Program = Program {
+    name: "eigen",
+    package: ("ceres-solver-src", "0.5.1"),
+    root: "vendor/eigen",
+    compiler: "g++",
+    flags: &["-DNDEBUG", "-isystem.", "-mavx2", "-mfma"],
+    sources: &[],
+    driver: Some("eigen.cc"),
+    ..C_PROGRAM
+};
+
+pub const PCRE2: Program = Program {
+    name: "pcre2",
+    package: ("pcre2-sys", "0.2.10"),
+    root: "upstream",
+    flags: &[
+        "-Iinclude",
+        "-DHAVE_CONFIG_H",
+        "-DHAVE_MEMMOVE",
+        "-DSUPPORT_UNICODE",
+        "-DPCRE2_CODE_UNIT_WIDTH=8",
+    ],
+    sources: &["src/*.c"],
+    excluded: &["*_jit_m*", "*_dfa_*", "*_ucptables.c"],
+    driver: Some("pcre2.c"),
+    ..C_PROGRAM
+};
