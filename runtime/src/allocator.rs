@@ -5,11 +5,13 @@ use core::ffi::c_void;
 use core::ptr::null;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use crate::heap::{Cache, Class, Event, Failure, Family, GRANULE, HEAP, Misuse, Request};
+use crate::heap::{
+    Cache, Class, Event, Failure, Family, GRANULE, HEAP, Misuse, Request, SHORT_BLOCK,
+};
 use crate::module::Module;
 use crate::os::{self, Lock};
 use crate::thread::{self, Thread};
-use crate::trace::{self, Caller};
+use crate::trace::{self, Caller, Entry, Origin, TraceId};
 use crate::{linking, next, report, shadow, sweep};
 
 /// For a signal handler that interrupted its thread's use of its own cache. Taken before the heap's lock.
@@ -23,9 +25,9 @@ pub struct Releaser {
 }
 
 #[inline(always)]
-fn event(caller: &Caller) -> Event {
+fn event(trace: TraceId) -> Event {
     Event {
-        trace: trace::capture(caller),
+        trace,
         thread: os::local().number.get(),
     }
 }
@@ -58,36 +60,49 @@ impl Drop for OwnCache {
     }
 }
 
+/// [`allocate`] for the usual case, or else `None`. It calls nothing, so few registers are saved.
+#[inline(always)]
+pub fn try_allocate(size: usize, family: Family, entry: Entry) -> Option<*mut c_void> {
+    if size > SHORT_BLOCK {
+        return None;
+    }
+    from_own_cache(size, GRANULE, family, trace::recall(entry)?)
+}
+
 /// Zeroed memory, or null with `errno` set. `alignment` is a power of two.
 #[inline(always)]
-pub fn allocate(size: usize, alignment: usize, family: Family, caller: &Caller) -> *mut c_void {
-    let event = event(caller);
-    allocate_for(
-        Request {
-            size,
-            alignment,
-            family,
-            event,
-        },
-        caller,
-    )
+pub fn allocate(size: usize, alignment: usize, family: Family, origin: impl Origin) -> *mut c_void {
+    allocate_for(size, alignment, family, origin.capture(), origin)
 }
 
 #[inline(always)]
-fn allocate_for(request: Request, caller: &Caller) -> *mut c_void {
-    let Request {
+fn allocate_for(
+    size: usize,
+    alignment: usize,
+    family: Family,
+    trace: TraceId,
+    origin: impl Origin,
+) -> *mut c_void {
+    from_own_cache(size, alignment, family, trace)
+        .unwrap_or_else(|| allocate_slowly(size, alignment, family, trace, &origin.caller()))
+}
+
+#[inline(always)]
+fn from_own_cache(
+    size: usize,
+    alignment: usize,
+    family: Family,
+    trace: TraceId,
+) -> Option<*mut c_void> {
+    let request = Request {
         size,
         alignment,
         family,
-        event,
-    } = request;
-    if let Some(class) = Class::of(size, alignment)
-        && let Some(mut cache) = OwnCache::borrow()
-        && let Some(start) = cache.get().allocate(class, request)
-    {
-        return start as *mut c_void;
-    }
-    allocate_slowly(size, alignment, family, event.trace, caller)
+        event: event(trace),
+    };
+    let class = Class::of(size, alignment)?;
+    let start = OwnCache::borrow()?.get().allocate(class, request)?;
+    Some(start as *mut c_void)
 }
 
 #[cold]
@@ -96,7 +111,7 @@ fn allocate_slowly(
     size: usize,
     alignment: usize,
     family: Family,
-    trace: trace::TraceId,
+    trace: TraceId,
     caller: &Caller,
 ) -> *mut c_void {
     if linking::settle() {
@@ -147,32 +162,47 @@ pub fn out_of_memory() -> *mut c_void {
     core::ptr::null_mut()
 }
 
+/// [`release`] for the usual case, like [`try_allocate`]. Otherwise it does nothing.
+#[inline(always)]
+pub fn try_release(block: usize, releaser: &Releaser, entry: Entry) -> Option<()> {
+    // SAFETY: records are never unmapped.
+    let released = &unsafe { os::local().thread.get().as_ref() }?.released;
+    if released.get() >= sweep::RELEASE_BATCH || shadow::heap_is_marked() {
+        return None;
+    }
+    let event = event(trace::recall(entry)?);
+    let bytes = HEAP.release_quickly(block, SHORT_BLOCK, releaser.family, event)?;
+    released.set(released.get() + bytes);
+    Some(())
+}
+
 /// Releases a block that is not null.
 #[inline(always)]
-pub fn release(block: *mut c_void, releaser: &Releaser, caller: &Caller) {
+pub fn release(block: *mut c_void, releaser: &Releaser, origin: impl Origin) {
     let block = block.map_addr(os::untagged);
     shadow::unmark_block(block as usize);
-    release_for(block, releaser, event(caller), caller);
+    release_for(block, releaser, origin.capture(), origin);
 }
 
 #[inline(always)]
-fn release_for(block: *mut c_void, releaser: &Releaser, event: Event, caller: &Caller) {
+fn release_for(block: *mut c_void, releaser: &Releaser, trace: TraceId, origin: impl Origin) {
     // SAFETY: records are never unmapped.
     if let Some(thread) = unsafe { os::local().thread.get().as_ref() }
-        && let Some(bytes) = HEAP.release_quickly(block as usize, releaser.family, event)
+        && let Some(bytes) =
+            HEAP.release_quickly(block as usize, usize::MAX, releaser.family, event(trace))
     {
         thread.released.set(thread.released.get() + bytes);
         if thread.released.get() >= sweep::RELEASE_BATCH {
-            count_released(thread.released.take(), caller);
+            count_released(thread.released.take(), &origin.caller());
         }
     } else {
-        release_slowly(block, releaser, event.trace, caller);
+        release_slowly(block, releaser, trace, &origin.caller());
     }
 }
 
 #[cold]
 #[inline(never)]
-fn release_slowly(block: *mut c_void, releaser: &Releaser, trace: trace::TraceId, caller: &Caller) {
+fn release_slowly(block: *mut c_void, releaser: &Releaser, trace: TraceId, caller: &Caller) {
     let event = Event {
         trace,
         thread: thread::number(),
@@ -198,13 +228,14 @@ fn count_released(bytes: usize, caller: &Caller) {
 /// # Safety
 /// As for `realloc`.
 #[inline(always)]
-pub unsafe fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_void {
+pub unsafe fn reallocate(block: *mut c_void, size: usize, origin: impl Origin) -> *mut c_void {
     const REALLOC: Releaser = Releaser {
         family: Family::Malloc,
         name: "realloc",
     };
     let block = block.map_addr(os::untagged);
     let (address, family) = (block as usize, REALLOC.family);
+    let caller = &origin.caller();
     let measure = |family| HEAP.releasable_size(address, family);
     let old_size = match despite_misuse(measure, block, &REALLOC, caller) {
         Ok(size) => size,
@@ -213,24 +244,24 @@ pub unsafe fn reallocate(block: *mut c_void, size: usize, caller: &Caller) -> *m
         Err(_) => return out_of_memory(),
     };
     shadow::unmark_block(address);
-    let event = event(caller);
+    let trace = origin.capture();
     let request = Request {
         size,
         alignment: GRANULE,
         family,
-        event,
+        event: event(trace),
     };
     if let Some(start) = HEAP.resize(address, old_size, request) {
         HEAP.note_resized(start, size);
         sweep::run_if_due(caller);
         return start as *mut c_void;
     }
-    let moved = allocate_for(request, caller);
+    let moved = allocate_for(size, GRANULE, family, trace, caller);
     if !moved.is_null() {
         // SAFETY: both blocks are live, and at least that long.
         unsafe { moved.copy_from_nonoverlapping(block, old_size.min(size)) };
         HEAP.note_resized(moved as usize, size);
-        release_for(block, &REALLOC, event, caller);
+        release_for(block, &REALLOC, trace, caller);
     }
     moved
 }
@@ -260,7 +291,7 @@ fn may_be_foreign_block(block: *mut c_void) -> bool {
 #[cold]
 fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, caller: &Caller) -> bool {
     let image_at = |pc: usize| Module::at(pc).map(Module::bias);
-    let calling_image = |trace: trace::TraceId| image_at(*trace.frames().get(1)?);
+    let calling_image = |trace: TraceId| image_at(*trace.frames().get(1)?);
     HEAP.describe(block as usize).is_some_and(|block| {
         let allocating = calling_image(block.allocated.trace);
         let releasing = calling_image(trace::capture(caller));

@@ -30,3 +30,4 @@ pub mod stack;
 pub mod sweep;
 pub mod thread;
 pub mod trace;
+mod vector;

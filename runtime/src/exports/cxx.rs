@@ -7,11 +7,11 @@ use core::ffi::{CStr, c_void};
 use core::mem::transmute;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use super::malloc::{FREE, allocate_aligned};
+use super::malloc::{FREE, allocate_aligned, entered, release};
 use crate::allocator::{self, Releaser};
 use crate::heap::{Family, GRANULE};
 use crate::next::Symbol;
-use crate::trace::Caller;
+use crate::trace::{Caller, Entry, Origin};
 use crate::{linking, os};
 
 const DELETE: Releaser = Releaser {
@@ -29,8 +29,13 @@ const ALL_OURS: u8 = 1;
 const SOME_REPLACED: u8 = 2;
 
 #[inline(always)]
+fn known_ours() -> bool {
+    OPERATORS.load(Relaxed) == ALL_OURS
+}
+
+#[inline(always)]
 fn all_ours() -> bool {
-    OPERATORS.load(Relaxed) == ALL_OURS || resolve()
+    known_ours() || resolve()
 }
 
 /// A function of the C++ library, which a plugin may have loaded for itself alone.
@@ -82,25 +87,61 @@ fn retry_or_throw(size: usize, alignment: usize, family: Family, caller: &Caller
 }
 
 #[inline(always)]
-fn try_allocate(
+fn allocate(
     size: usize,
     alignment: Option<usize>,
     family: Family,
-    caller: &Caller,
+    origin: impl Origin,
 ) -> *mut c_void {
     match alignment {
-        None => allocator::allocate(size, GRANULE, family, caller),
-        Some(alignment) => allocate_aligned(size, alignment, family, caller),
+        None => allocator::allocate(size, GRANULE, family, origin),
+        Some(alignment) => allocate_aligned(size, alignment, family, &origin.caller()),
     }
 }
 
+/// A throwing `operator new`. `own` is its definition in use, and `simpler` that of the one that
+/// the standard has it call.
 #[inline(always)]
-fn allocate(size: usize, alignment: Option<usize>, family: Family, caller: &Caller) -> *mut c_void {
-    let block = try_allocate(size, alignment, family, caller);
+fn new(
+    size: usize,
+    alignment: Option<usize>,
+    mut family: Family,
+    (own, simpler): (&Symbol, Option<&Symbol>),
+    entry: Entry,
+) -> *mut c_void {
+    if !all_ours() {
+        // This call was on its way in when the runtime withdrew its operators.
+        if !linking::is_exported(b"_Znwm") {
+            return call(own, size, alignment);
+        }
+        if let Some(simpler) = simpler {
+            return call(simpler, size, alignment);
+        }
+        family = Family::Malloc;
+    }
+    let block = allocate(size, alignment, family, entry);
     if block.is_null() {
-        return retry_or_throw(size, alignment.unwrap_or(GRANULE), family, caller);
+        return retry_or_throw(size, alignment.unwrap_or(GRANULE), family, &entry.caller());
     }
     block
+}
+
+#[inline(always)]
+fn delete(
+    block: usize,
+    alignment: Option<usize>,
+    mut releaser: &Releaser,
+    simpler: Option<&Symbol>,
+    entry: Entry,
+) {
+    if !all_ours() {
+        if let Some(simpler) = simpler {
+            call(simpler, block, alignment);
+            return;
+        }
+        releaser = &FREE;
+    }
+    release(block, releaser, entry);
 }
 
 /// Calls the definition of an operator that the program uses, with up to two arguments.
@@ -130,30 +171,27 @@ macro_rules! operators {
         delete { $($delete:ident($($extra:ident),*) [$($alignment:ident)?] $releaser:ident $(=> $simpler:ident)?;)* }
     ) => {
         operators!(@symbols $($new)* $($try)* $($delete)*);
-        $(
-            #[unsafe(no_mangle)]
-            extern "C" fn $new(size: usize $(, $new_alignment: usize)?) -> *mut c_void {
-                let (alignment, mut family) = (optional!($($new_alignment)?), Family::$new_family);
-                if !all_ours() {
-                    // This call was on its way in when the runtime withdrew its operators.
-                    if !linking::is_exported(b"_Znwm") {
-                        return call(&in_use::$new, size, alignment);
-                    }
-                    if let Some(simpler) = optional!($(&in_use::$new_simpler)?) {
-                        return call(simpler, size, alignment);
-                    }
-                    family = Family::Malloc;
-                }
-                allocate(size, alignment, family, &Caller::here())
-            }
-        )*
+        entered! {$(
+            fn $new(size $(, $new_alignment)?; entry) -> *mut c_void:
+                match optional!($($new_alignment)?) as Option<usize> {
+                    None if known_ours() => allocator::try_allocate(size, Family::$new_family, entry),
+                    _ => None,
+                },
+                new(
+                    size,
+                    optional!($($new_alignment)?),
+                    Family::$new_family,
+                    (&in_use::$new, optional!($(&in_use::$new_simpler)?)),
+                    entry,
+                );
+        )*}
         $(
             #[unsafe(no_mangle)]
             extern "C" fn $try(size: usize, $($try_alignment: usize,)? tag: usize) -> *mut c_void {
                 static STANDARD: Symbol = Symbol::new(concat!(stringify!($try), "\0"), None);
                 let alignment = optional!($($try_alignment)?);
                 if all_ours() {
-                    let block = try_allocate(size, alignment, Family::$try_family, &Caller::here());
+                    let block = allocate(size, alignment, Family::$try_family, &Caller::here());
                     if !block.is_null() {
                         return block;
                     }
@@ -166,27 +204,22 @@ macro_rules! operators {
                         let standard = unsafe { transmute::<usize, Operator>(standard) };
                         standard(size, alignment.unwrap_or(tag), tag)
                     }
-                    None if all_ours() => core::ptr::null_mut(),
+                    None if known_ours() => core::ptr::null_mut(),
                     None => call(&in_use::$try_simpler, size, alignment),
                 }
             }
         )*
-        $(
-            #[unsafe(no_mangle)]
-            extern "C" fn $delete(block: *mut c_void $(, $extra: usize)*) {
-                let mut releaser = &$releaser;
-                if !all_ours() {
-                    if let Some(simpler) = optional!($(&in_use::$simpler)?) {
-                        call(simpler, block as usize, optional!($($alignment)?));
-                        return;
-                    }
-                    releaser = &FREE;
-                }
-                if !block.is_null() {
-                    allocator::release(block, releaser, &Caller::here());
-                }
-            }
-        )*
+        entered! {$(
+            fn $delete(block $(, $extra)*; entry) -> ():
+                if known_ours() { allocator::try_release(block, &$releaser, entry) } else { None },
+                delete(
+                    block,
+                    optional!($($alignment)?),
+                    &$releaser,
+                    optional!($(&in_use::$simpler)?),
+                    entry,
+                );
+        )*}
     };
     (@symbols $($name:ident)*) => {
         /// The first definition of each operator in the process.
@@ -219,7 +252,7 @@ pub fn resolve() -> bool {
             Relaxed,
         );
     }
-    OPERATORS.load(Relaxed) == ALL_OURS
+    known_ours()
 }
 
 operators! {

@@ -3,73 +3,116 @@
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 
-use crate::allocator::{self, Releaser, allocate, out_of_memory};
+use crate::allocator::{self, Releaser, allocate, out_of_memory, try_allocate, try_release};
 use crate::heap::{Family, GRANULE, HEAP};
 use crate::next;
 use crate::os::{self, page_size};
-use crate::trace::Caller;
+use crate::trace::{Caller, Origin};
 
 pub const FREE: Releaser = Releaser {
     family: Family::Malloc,
     name: "free",
 };
 
-#[unsafe(no_mangle)]
-extern "C" fn malloc(size: usize) -> *mut c_void {
-    allocate(size, GRANULE, Family::Malloc, &Caller::here())
-}
+/// Exports a function of at most three integer arguments. Its body knows its
+/// [`Entry`](crate::trace::Entry), from which a stack is much quicker to record than from
+/// [`Caller::here`]. It runs only if the attempt before it gives `None`.
+macro_rules! entered {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident($($argument:ident),+; $entry:ident) -> $result:ty: $attempt:expr, $body:expr;
+    )*) => {$(
+        $(#[$doc])*
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            $crate::trace::entry_stub!($name::attempt)
+        }
 
-#[unsafe(no_mangle)]
-extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
-    allocate(
-        count.saturating_mul(size),
-        GRANULE,
-        Family::Malloc,
-        &Caller::here(),
-    )
-}
+        #[allow(non_snake_case, reason = "named after its function")]
+        #[allow(improper_ctypes_definitions, reason = "the link may be empty")]
+        #[allow(unused_variables, reason = "an attempt needs only some arguments")]
+        mod $name {
+            use super::*;
+            use $crate::trace::{Entry, Link};
 
-#[unsafe(no_mangle)]
-extern "C" fn free(block: *mut c_void) {
-    if !block.is_null() {
-        allocator::release(block, &FREE, &Caller::here());
-    }
+            pub extern "C" fn attempt(
+                a: usize, b: usize, c: usize, sp: usize, fp: usize, pc: usize, link: Link,
+            ) -> $result {
+                // SAFETY: the stub came here.
+                let $entry = unsafe { Entry::new(sp, fp, pc, link) };
+                let [$($argument,)+ ..] = [a, b, c];
+                match $attempt {
+                    Some(result) => result,
+                    None => body(a, b, c, sp, fp, pc, link),
+                }
+            }
+
+            #[inline(never)]
+            extern "C" fn body(
+                a: usize, b: usize, c: usize, sp: usize, fp: usize, pc: usize, link: Link,
+            ) -> $result {
+                // SAFETY: as above.
+                let $entry = unsafe { Entry::new(sp, fp, pc, link) };
+                let [$($argument,)+ ..] = [a, b, c];
+                $body
+            }
+        }
+    )*};
+}
+pub(super) use entered;
+
+entered! {
+    fn malloc(size; entry) -> *mut c_void:
+        try_allocate(size, Family::Malloc, entry),
+        allocate(size, GRANULE, Family::Malloc, entry);
+    fn calloc(count, size; entry) -> *mut c_void:
+        try_allocate(count.saturating_mul(size), Family::Malloc, entry),
+        allocate(count.saturating_mul(size), GRANULE, Family::Malloc, entry);
+    fn free(block; entry) -> ():
+        try_release(block, &FREE, entry),
+        release(block, &FREE, entry);
+    /// libc's `reallocarray` calls this one.
+    fn realloc(block, size; entry) -> *mut c_void:
+        if block == 0 { try_allocate(size, Family::Malloc, entry) } else { None },
+        // SAFETY: the program's own call.
+        unsafe { resize(block as *mut c_void, size, entry) };
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cfree(block: *mut c_void) {
-    free(block);
+    release(block as usize, &FREE, &Caller::here());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn free_sized(block: *mut c_void, _size: usize) {
-    free(block);
+    release(block as usize, &FREE, &Caller::here());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn free_aligned_sized(block: *mut c_void, _alignment: usize, _size: usize) {
-    free(block);
+    release(block as usize, &FREE, &Caller::here());
 }
 
-/// libc's `reallocarray` calls this one.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the program's own call.
-    unsafe { resize(block, size, &Caller::here()) }
+#[inline(always)]
+pub fn release(block: usize, releaser: &Releaser, origin: impl Origin) {
+    if block != 0 {
+        allocator::release(block as *mut c_void, releaser, origin);
+    }
 }
 
 /// # Safety
 /// As for `realloc`.
 #[inline(always)]
-unsafe fn resize(block: *mut c_void, size: usize, caller: &Caller) -> *mut c_void {
+unsafe fn resize(block: *mut c_void, size: usize, origin: impl Origin) -> *mut c_void {
     if block.is_null() {
-        allocate(size, GRANULE, Family::Malloc, caller)
+        allocate(size, GRANULE, Family::Malloc, origin)
     } else if size == 0 {
-        allocator::release(block, &FREE, caller);
+        allocator::release(block, &FREE, origin);
         null_mut()
     } else {
         // SAFETY: the program's own call.
-        unsafe { allocator::reallocate(block, size, caller) }
+        unsafe { allocator::reallocate(block, size, origin) }
     }
 }
 
@@ -123,9 +166,7 @@ unsafe extern "C" fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_v
 
 #[unsafe(no_mangle)]
 extern "C" fn __libc_free(block: *mut c_void) {
-    if !block.is_null() {
-        allocator::release(block, &FREE, &Caller::here());
-    }
+    release(block as usize, &FREE, &Caller::here());
 }
 
 #[unsafe(no_mangle)]

@@ -2,11 +2,11 @@
 //! to, and recycle the rest.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::Relaxed;
 
-use super::record::{Record, State};
+use super::sieve::Filter;
 use super::space::Table;
-use super::span::{self, Span, SpanList};
+use super::span::{Span, SpanList};
 use super::{Central, Heap, poison};
 
 /// A sweep in progress. Blocks released after it began are left for the next one.
@@ -14,30 +14,36 @@ pub struct Collection<'a> {
     heap: &'a Heap,
     central: &'a mut Central,
     table: Table,
+    /// What was in quarantine at the start, less what has been recycled.
+    retained: Bytes,
+}
+
+#[derive(Default)]
+struct Bytes {
+    small: usize,
+    large: usize,
 }
 
 /// Spares the blocks that it is shown pointers to.
 #[derive(Clone, Copy)]
-pub struct Marker(Table);
+pub struct Marker {
+    table: Table,
+    filter: Filter,
+}
 
 impl Marker {
     /// The only values worth showing.
     pub fn addresses(self) -> Range<usize> {
-        self.0.base..self.0.base + self.0.len
+        self.table.base..self.table.base + self.table.len
     }
 
-    /// A pointer into a block's redzone counts, and so does one just past its end.
+    /// A pointer into the redzone after a block counts, and so does one just past its end.
     #[inline(always)]
     pub fn mark(self, word: usize) {
-        if let Some(span) = self.0.span_at(word) {
-            let index = span.nearest_index(word);
-            let bits = &span.condemned[index / 64 % span.condemned.len()];
-            let (old, bit) = (bits.load(Relaxed), 1 << (index % 64));
-            if old & bit != 0 {
-                bits.store(old ^ bit, Relaxed);
-                span.has_quarantined.store(true, Relaxed);
-                span.spared.store(span.spared.load(Relaxed) + 1, Relaxed);
-            }
+        if self.filter.lets_through(word)
+            && let Some(span) = self.table.span_at(word)
+        {
+            span.spare(word);
         }
     }
 }
@@ -46,22 +52,33 @@ impl<'a> Collection<'a> {
     pub fn begin(heap: &'a Heap, central: &'a mut Central) -> Self {
         heap.usage.start_sweep();
         let table = heap.view.table();
+        let (mut previous, mut retained) = (None, Bytes::default());
+        central.sieve.reset(table);
         central.in_use.sort_unstable();
-        let mut previous = None;
-        central
-            .in_use
-            .retain(|unit| previous.replace(unit) != Some(unit) && span_of(table, unit).is_some());
-        let collection = Self {
+        central.in_use.retain(|unit| {
+            let span = span_of(table, unit).filter(|_| previous.replace(unit) != Some(unit));
+            if let Some(span) = span
+                && let count @ 1.. = span.condemn()
+            {
+                retained.small += count * span.stride;
+                retained.large += span.large_size.load(Relaxed);
+                central.sieve.add(table, span);
+            }
+            span.is_some()
+        });
+        Self {
             heap,
             central,
             table,
-        };
-        collection.spans().for_each(condemn);
-        collection
+            retained,
+        }
     }
 
     pub fn marker(&self) -> Marker {
-        Marker(self.table)
+        Marker {
+            table: self.table,
+            filter: self.central.sieve.filter(self.table),
+        }
     }
 
     /// Visits memory that covers every live block, and says whether its pages may be untouched.
@@ -73,7 +90,7 @@ impl<'a> Collection<'a> {
             if span.is_large() {
                 let first = span.first.load(Relaxed);
                 visit(first..first + span.extent.load(Relaxed), true);
-            } else if span.free_slots() + span::count(&span.condemned) < span.slots.into() {
+            } else if !span.is_dead() {
                 if start != slabs.end {
                     visit(core::mem::replace(&mut slabs, start..start), false);
                 }
@@ -84,18 +101,11 @@ impl<'a> Collection<'a> {
     }
 
     /// Ends a sweep that may have missed a pointer, recycling nothing.
-    pub fn abandon(self) {
-        for span in self.spans() {
-            let condemned = span::count(&span.condemned) as u16;
-            if condemned > 0 {
-                span.condemned
-                    .iter()
-                    .for_each(|bits| bits.store(0, Relaxed));
-                span.spared.fetch_add(condemned, Relaxed);
-                span.has_quarantined.store(true, Relaxed);
-            }
-        }
-        self.count_retained();
+    pub fn abandon(mut self) {
+        self.finish(|span| {
+            span.pardon();
+            0
+        });
     }
 
     /// Recycles what is still condemned, and keeps `keep` free bytes mapped. Poison is verified
@@ -103,58 +113,48 @@ impl<'a> Collection<'a> {
     pub fn recycle(mut self, keep: usize) {
         // These have not been needed since the last sweep.
         while self.central.retire_empty_slab(self.table) {}
-        for span in self.spans() {
-            self.heap
-                .usage
-                .remove_used(recycle_slots(span) * span.stride);
-        }
-        self.count_retained();
-        self.relist(keep);
+        let unused = self.finish(Span::recycle);
+        self.relist(unused.saturating_sub(keep));
         self.central
             .pool
             .trim(&mut self.central.space, &self.heap.view, keep);
     }
 
     fn spans(&self) -> impl Iterator<Item = &'static Span> {
-        self.central
-            .in_use
-            .iter()
-            .filter_map(|&unit| span_of(self.table, unit))
+        spans(self.table, &self.central.in_use)
     }
 
-    fn count_retained(&self) {
-        let (mut small, mut large) = (0, 0);
-        for span in self.spans() {
-            let spared = usize::from(span.spared.load(Relaxed));
-            small += spared * span.stride;
-            large += spared * span.large_size.load(Relaxed);
+    /// Has `free` free and count some slots of each span, and gives the bytes of the empty slabs.
+    fn finish(&mut self, free: impl Fn(&'static Span) -> usize) -> usize {
+        let (mut freed, mut unused) = (0, 0);
+        for span in spans(self.table, &self.central.in_use) {
+            self.central.sieve.remove(span);
+            let count = free(span);
+            freed += count * span.stride;
+            self.retained.large -= count * span.large_size.load(Relaxed);
+            if !span.is_large() && span.is_unused() {
+                unused += span.len();
+            }
         }
-        self.heap.usage.set_retained(small, large);
+        let usage = &self.heap.usage;
+        usage.remove_used(freed);
+        usage.set_retained(self.retained.small - freed, self.retained.large);
+        unused
     }
 
-    /// Lists the slabs that have free slots, with the lowest on top, and retires the empty spans
-    /// beyond `keep` bytes.
-    fn relist(&mut self, keep: usize) {
+    /// Lists the slabs that have free slots, with the lowest on top, and retires `surplus` bytes of
+    /// empty ones.
+    fn relist(&mut self, mut surplus: usize) {
         let (table, central) = (self.table, &mut *self.central);
-        let is_empty = |span: &Span| span.free_slots() == usize::from(span.slots);
-        let spans = central
-            .in_use
-            .iter()
-            .filter_map(|&unit| span_of(table, unit));
-        let empty_slabs = spans.filter(|span| !span.is_large() && is_empty(span));
-        let mut surplus = empty_slabs
-            .map(Span::len)
-            .sum::<usize>()
-            .saturating_sub(keep);
         central.available.fill(SpanList::EMPTY);
         for index in (0..central.in_use.len()).rev() {
             let Some(span) = span_of(table, central.in_use[index]) else {
                 continue;
             };
             match span.class {
-                _ if span.free_slots() == 0 => {}
+                _ if span.is_full() => {}
                 None => central.retire(table, span),
-                Some(_) if !is_empty(span) => central.offer(span),
+                Some(_) if !span.is_unused() => central.offer(span),
                 Some(class) if surplus == 0 => central.empty[class.index()].push(span),
                 Some(_) => {
                     surplus = surplus.saturating_sub(span.len());
@@ -173,8 +173,7 @@ impl Central {
     }
 
     fn retire(&mut self, table: Table, span: &'static Span) {
-        let first = span.first_unit.load(Relaxed) as usize;
-        let units = first..first + span.units.load(Relaxed) as usize;
+        let units = span.unit_range();
         if span.is_large() {
             self.space.give_back(units.clone());
         } else {
@@ -182,11 +181,11 @@ impl Central {
             let damaged = unsafe { poison::first_damaged(table.start_of(span), span.len()) };
             if let Some(address) = damaged {
                 // The slab is set aside for good, so that a report can describe it.
-                span.free.iter().for_each(|bits| bits.store(0, Relaxed));
+                span.clear_free();
                 self.damaged.get_or_insert(address);
                 return;
             }
-            self.pool.give_back(first, units.len());
+            self.pool.give_back(units.start, units.len());
         }
         table.assign(units, None);
         self.spans.give_back(span);
@@ -199,35 +198,8 @@ pub(super) fn span_of(table: Table, unit: u32) -> Option<&'static Span> {
     span.filter(|span| span.first_unit.load(Relaxed) == unit)
 }
 
-fn condemn(span: &'static Span) {
-    span.spared.store(0, Relaxed);
-    if span.has_quarantined.load(Relaxed) && span.has_quarantined.swap(false, SeqCst) {
-        for (records, bits) in span.records().chunks(64).zip(&span.condemned) {
-            let quarantined = records.iter().rev().fold(0, |bits, record| {
-                bits << 1 | u64::from(record.state().has(State::QUARANTINED))
-            });
-            bits.store(quarantined, Relaxed);
-        }
-    }
-}
-
-/// Frees a span's condemned slots, and counts them.
-fn recycle_slots(span: &'static Span) -> usize {
-    let mut recycled = 0;
-    for ((records, condemned), free) in span
-        .records()
-        .chunks(64)
-        .zip(&span.condemned)
-        .zip(&span.free)
-    {
-        let bits = condemned.load(Relaxed);
-        if bits != 0 {
-            span::runs(bits).for_each(|run| records[run].iter().for_each(Record::set_recycled));
-            condemned.store(0, Relaxed);
-            free.store(free.load(Relaxed) | bits, Relaxed);
-            span.free_cursor.store(0, Relaxed);
-            recycled += bits.count_ones() as usize;
-        }
-    }
-    recycled
+fn spans(table: Table, first_units: &[u32]) -> impl Iterator<Item = &'static Span> {
+    first_units
+        .iter()
+        .filter_map(move |&unit| span_of(table, unit))
 }

@@ -56,7 +56,8 @@ impl Heap {
             }
             true
         })?;
-        self.quarantine_large(old, state, request.event);
+        self.note_released(old, state, request.event);
+        old.quarantine();
         Some(start)
     }
 
@@ -99,20 +100,18 @@ impl Heap {
         // SAFETY: the block is being released.
         unsafe {
             if central.large_pages.take_back(pages) {
-                self.quarantine_large(slot, state, event);
+                slot.quarantine();
             } else {
                 // The process is out of mappings, so the block stays mapped and is never reused.
                 poison::fill(slot.start, size, POISON);
-                self.quarantine_large(slot, state, event);
-                slot.record.set_recycled();
             }
         }
+        self.note_released(slot, state, event);
     }
 
-    fn quarantine_large(&self, slot: Slot, state: State, event: Event) {
+    fn note_released(&self, slot: Slot, state: State, event: Event) {
         slot.span.extent.store(0, Relaxed);
-        slot.record.set_quarantined(state, event);
-        slot.span.has_quarantined.store(true, Relaxed);
+        slot.record.set_released(state, event);
         self.usage.release_large(slot.size(state));
     }
 

@@ -15,6 +15,7 @@ mod poison;
 mod pool;
 pub(crate) mod record;
 mod release;
+mod sieve;
 mod small;
 pub(crate) mod space;
 pub(crate) mod span;
@@ -27,6 +28,7 @@ use core::sync::atomic::Ordering::Relaxed;
 pub use class::{Class, GRANULE};
 pub use collect::{Collection, Marker};
 pub use describe::Block;
+pub use poison::SHORT_BLOCK;
 pub use record::{Event, Family};
 pub use release::Misuse;
 pub use small::Cache;
@@ -35,6 +37,7 @@ use crate::os::{Lock, MappedVec};
 use crate::shadow::Marks;
 use pages::LargePages;
 use pool::Pool;
+use sieve::Sieve;
 use space::{Space, View};
 use span::{Span, SpanList, Spans};
 use usage::Usage;
@@ -81,6 +84,7 @@ pub struct Central {
     pool: Pool,
     large_pages: LargePages,
     spans: Spans,
+    sieve: Sieve,
     /// The first unit of every span, and until the next sweep of those retired.
     in_use: MappedVec<u32>,
     /// By class, the slabs that have free slots: those partly in use, and the rest.
@@ -103,6 +107,7 @@ impl Heap {
                 pool: Pool::EMPTY,
                 large_pages: LargePages::EMPTY,
                 spans: Spans::EMPTY,
+                sieve: Sieve::new(),
                 in_use: MappedVec::EMPTY,
                 available: [SpanList::EMPTY; _],
                 empty: [SpanList::EMPTY; _],
@@ -127,6 +132,7 @@ impl Heap {
             if let Some(start) = cache.allocate(class, request) {
                 return Ok(start);
             }
+            cache.discard_damaged(class)?;
             self.refill(cache, class)?;
         }
     }

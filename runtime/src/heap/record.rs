@@ -39,7 +39,7 @@ impl Event {
     }
 }
 
-/// A slot's first word. Zero means never used; neither live nor quarantined means recycled.
+/// A slot's first word. Zero means never used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct State(u32);
 
@@ -49,7 +49,6 @@ impl State {
     const FAMILY_SHIFT: u32 = 18;
     const FAMILY_MASK: u32 = 3 << Self::FAMILY_SHIFT;
     pub const LIVE: u32 = 1 << 20;
-    pub const QUARANTINED: u32 = 1 << 21;
     /// `realloc` made this block.
     pub const RESIZED: u32 = 1 << 22;
     /// The program took write access from its pages.
@@ -109,20 +108,13 @@ impl Record {
         self.state.store(small_size as u32 | flags, Release);
     }
 
-    /// Call it once the block holds poison, since a sweep may then recycle it.
+    /// The history outlasts the quarantine, for a report on a pointer that a sweep could not see.
     #[inline(always)]
-    pub fn set_quarantined(&self, live: State, event: Event) {
+    pub fn set_released(&self, live: State, event: Event) {
         let (word, high) = event.pack();
         self.released.store(word, Relaxed);
-        let state = live.0 ^ (State::LIVE | State::QUARANTINED) | high << State::RELEASER_SHIFT;
+        let state = live.0 ^ State::LIVE | high << State::RELEASER_SHIFT;
         self.state.store(state, Release);
-    }
-
-    /// The history stays, for a report on a pointer that the sweep could not see.
-    #[inline(always)]
-    pub fn set_recycled(&self) {
-        self.state
-            .store(self.state().0 & !State::QUARANTINED, Relaxed);
     }
 
     pub fn add_flag(&self, flag: u32) {

@@ -1,6 +1,6 @@
 //! Releasing and resizing blocks.
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::Relaxed;
 
 use weavec_loader::abi::POISON;
 
@@ -33,13 +33,21 @@ impl Heap {
         (slot.start == address).then_some(slot)
     }
 
-    /// Releases an ordinary small block and gives its stride, or else does nothing.
+    /// Releases an ordinary small block of at most `most` bytes and gives its stride, or else does
+    /// nothing.
     #[inline(always)]
-    pub fn release_quickly(&self, address: usize, family: Family, event: Event) -> Option<usize> {
+    pub fn release_quickly(
+        &self,
+        address: usize,
+        most: usize,
+        family: Family,
+        event: Event,
+    ) -> Option<usize> {
         let slot = self.slot_starting_at(address)?;
         let state = slot.record.state();
         // SAFETY: a live block is mapped.
         let ordinary = !slot.span.is_large()
+            && state.small_size() <= most
             && state.is_plain_live(family)
             && unsafe { poison::edges_intact(address, state.small_size()) };
         ordinary.then(|| quarantine_small(slot, state, event))
@@ -145,7 +153,7 @@ impl Heap {
 fn quarantine_small(slot: Slot, state: State, event: Event) -> usize {
     // SAFETY: the block is live, and its owner is giving it up.
     unsafe { poison::poison_block(slot.start, state.small_size()) };
-    slot.record.set_quarantined(state, event);
-    slot.span.has_quarantined.store(true, Release);
+    slot.record.set_released(state, event);
+    slot.quarantine();
     slot.span.stride
 }

@@ -5,19 +5,53 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::class::Class;
 use super::record::Record;
 use super::space::View;
-use super::span::{self, Span};
-use super::{Central, Failure, Heap, Request, poison};
+use super::span::Span;
+use super::{Central, Failure, Heap, Request, SHORT_BLOCK, poison};
+use crate::vector::{self, CACHE_LINE};
 
 /// A cache takes about this many bytes of one class at a time.
 const REFILL_BYTES: usize = 32 << 10;
+/// Recycled memory has long left the processor's cache, so it is fetched this far ahead of use.
+const SLOTS_AHEAD: usize = 8;
+/// Past this much of a slot, the processor's own prefetcher has caught on.
+const MOST_FETCHED: usize = 1024;
 
 /// The free slots that a cache holds among 64 neighbours.
 #[derive(Clone, Copy)]
 struct Group {
     free: u64,
+    /// Those of them that have not been fetched.
+    unfetched: u64,
     start: usize,
     stride: usize,
     records: usize,
+}
+
+impl Group {
+    /// The index and the address of the lowest of some slots.
+    #[inline(always)]
+    fn lowest(&self, slots: u64) -> Option<(usize, usize)> {
+        let index = core::num::NonZero::new(slots)?.trailing_zeros() as usize;
+        Some((index, self.start + index * self.stride))
+    }
+
+    /// Fetches one more slot, as far as a block of this size reaches.
+    #[inline(always)]
+    fn fetch_ahead(&mut self, size: usize) {
+        let Some((_, start)) = self.lowest(self.unfetched) else {
+            return;
+        };
+        self.unfetched &= self.unfetched - 1;
+        vector::prefetch(start + self.stride - 1);
+        vector::prefetch(start);
+        if size > SHORT_BLOCK {
+            for offset in (CACHE_LINE..self.stride.min(MOST_FETCHED)).step_by(CACHE_LINE) {
+                vector::prefetch(start + offset);
+            }
+        } else {
+            vector::prefetch(start + self.stride / 2);
+        }
+    }
 }
 
 /// One thread's free slots. All zero is an empty cache.
@@ -27,27 +61,43 @@ impl Cache {
     pub const EMPTY: Self = Self(
         [Group {
             free: 0,
+            unfetched: 0,
             start: 0,
             stride: 0,
             records: 0,
         }; _],
     );
 
-    /// Allocates the lowest free slot, if the cache has one.
+    /// Allocates the lowest free slot, if the cache has one and its poison is intact.
     #[inline(always)]
     pub fn allocate(&mut self, class: Class, request: Request) -> Option<usize> {
         let group = &mut self.0[class.index()];
-        let index = core::num::NonZero::new(group.free)?.trailing_zeros() as usize;
-        group.free &= group.free - 1;
-        let start = group.start + index * group.stride;
-        // SAFETY: the slot was this cache's alone, and its class fits the request.
+        let (index, start) = group.lowest(group.free)?;
+        // SAFETY: the slot is this cache's alone, and its class fits the request.
         unsafe {
+            if !poison::slot_intact(start, group.stride, request) {
+                return None;
+            }
+            group.free &= group.free - 1;
             let record = &*(group.records as *const Record).add(index);
-            record.set_live(request.size, request.family, request.event);
             poison::clear_block(start, request.size);
+            record.set_live(request.size, request.family, request.event);
             core::hint::assert_unchecked(start != 0);
         }
+        group.fetch_ahead(request.size);
         Some(start)
+    }
+
+    /// Takes the lowest free slot out of use for good, if something has written to it.
+    pub(super) fn discard_damaged(&mut self, class: Class) -> Result<(), Failure> {
+        let group = &mut self.0[class.index()];
+        // SAFETY: slabs are mapped.
+        let damage = |(_, start)| unsafe { poison::first_damaged(start, group.stride) };
+        let Some(address) = group.lowest(group.free).and_then(damage) else {
+            return Ok(());
+        };
+        group.free &= group.free - 1;
+        Err(Failure::Damaged(address))
     }
 }
 
@@ -58,9 +108,8 @@ impl Heap {
             let free = core::mem::take(&mut group.free);
             if let Some(span) = self.view.table().span_at(group.start) {
                 let word = span.nearest_index(group.start) / 64;
-                let was_full = span.free_slots() == 0;
-                span.free[word].fetch_or(free, Relaxed);
-                span.free_cursor.store(0, Relaxed);
+                let was_full = span.is_full();
+                span.add_free(word, free);
                 if was_full {
                     central.offer(span);
                 }
@@ -70,33 +119,25 @@ impl Heap {
         }
     }
 
-    /// Verifies the slots outside the lock, which also brings them into the processor's cache.
+    /// Makes sure that the cache has a free slot.
     pub(super) fn refill(&self, cache: &mut Cache, class: Class) -> Result<(), Failure> {
-        let group = {
+        let group = &mut cache.0[class.index()];
+        if group.free == 0 {
             let central = &mut *self.central.lock();
             if let Some(address) = central.damaged.take() {
                 return Err(Failure::Damaged(address));
             }
-            self.take_group(central, class)
-                .ok_or(Failure::OutOfMemory)?
-        };
-        for run in span::runs(group.free) {
-            let start = group.start + run.start * group.stride;
-            // SAFETY: slabs are mapped.
-            if let Some(address) = unsafe { poison::first_damaged(start, run.len() * group.stride) }
-            {
-                return Err(Failure::Damaged(address));
-            }
+            *group = self
+                .take_group(central, class)
+                .ok_or(Failure::OutOfMemory)?;
+            (0..SLOTS_AHEAD).for_each(|_| group.fetch_ahead(group.stride));
         }
-        cache.0[class.index()] = group;
         Ok(())
     }
 
     fn take_group(&self, central: &mut Central, class: Class) -> Option<Group> {
         let span = central.slab_with_room(&self.view, class)?;
-        let next_word =
-            |from: usize| (from..span.free.len()).find(|&word| span.free[word].load(Relaxed) != 0);
-        let word = next_word(span.free_cursor.load(Relaxed).into())?;
+        let word = span.free.iter().position(|bits| bits.load(Relaxed) != 0)?;
         let all = span.free[word].load(Relaxed);
         let mut left = 0;
         if span.stride * 64 > REFILL_BYTES {
@@ -104,15 +145,16 @@ impl Heap {
             left = (0..wanted).fold(all, |bits, _| bits & bits.wrapping_sub(1));
         }
         span.free[word].store(left, Relaxed);
-        match next_word(word) {
-            Some(next) => span.free_cursor.store(next as u8, Relaxed),
-            None => drop(central.available[class.index()].pop()),
-        }
         let first = span.slot(word * 64)?;
-        self.usage
-            .add_used((all ^ left).count_ones() as usize * span.stride);
+        let taken = (all ^ left).count_ones() as u16;
+        (span.free_slots).store(span.free_slots.load(Relaxed) - taken, Relaxed);
+        if span.is_full() {
+            central.available[class.index()].pop();
+        }
+        self.usage.add_used(usize::from(taken) * span.stride);
         Some(Group {
             free: all ^ left,
+            unfetched: all ^ left,
             start: first.start,
             stride: span.stride,
             records: core::ptr::from_ref(first.record) as usize,
@@ -148,10 +190,9 @@ impl Central {
             return None;
         };
         let slots = usize::from(span.slots);
-        for (word, bits) in span.free.iter().enumerate().take(slots.div_ceil(64)) {
-            bits.store(u64::MAX >> (64 - (slots - word * 64).min(64)), Relaxed);
+        for word in 0..slots.div_ceil(64) {
+            span.add_free(word, u64::MAX >> (64 - (slots - word * 64).min(64)));
         }
-        span.free_cursor.store(0, Relaxed);
         span.first
             .store(view.table().address_of(first_unit) + class.lead(), Relaxed);
         span.extent.store(slots * span.stride, Relaxed);

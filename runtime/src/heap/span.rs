@@ -1,26 +1,28 @@
 //! The header of a slab or of a large block, which is treated as a slab of one slot.
 
 use core::mem::offset_of;
-use core::sync::atomic::Ordering::Relaxed;
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{
-    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
+    AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
 
 use super::class::{Class, MAX_SLOTS};
 use super::record::{Record, State};
 use super::space::UNIT;
-use crate::os;
+use crate::os::{self, HUGE_PAGE, memory};
+use crate::vector::{self, Vector};
 
 /// Multiplying by a stride's reciprocal and shifting by this divides any offset in a slab.
 pub const RECIPROCAL_SHIFT: u32 = 40;
 
 pub type Bitmap = [AtomicU64; MAX_SLOTS / 64];
 
-/// Followed in memory by a [`Record`] for each slot.
+/// Followed in memory by a [`Record`] for each slot, and then by a byte for each that says
+/// whether it is in quarantine. Bytes can be set without a lock, and read many at a time.
 ///
 /// Its memory is only ever reused for another span of the same class, so that checks and reports
-/// can read it without a lock. Only `has_quarantined` and the records change outside the heap's
-/// lock.
+/// can read it without a lock. Only what follows it changes outside the heap's lock.
 #[repr(C, align(64))]
 pub struct Span {
     /// The address of the first slot.
@@ -37,13 +39,11 @@ pub struct Span {
     pub first_unit: AtomicU32,
     pub units: AtomicU32,
     pub slots: u16,
-    /// How many quarantined slots the latest sweep found a pointer to.
-    pub spared: AtomicU16,
+    /// How many bits are set in `free`.
+    pub free_slots: AtomicU16,
+    /// How many bits are set in `condemned`.
+    pub condemned_slots: AtomicU16,
     pub class: Option<Class>,
-    /// Set by every release, so that a sweep can skip the records of other slabs.
-    pub has_quarantined: AtomicBool,
-    /// The word of `free` before which all are zero.
-    pub free_cursor: AtomicU8,
     /// The slots that a thread's cache may take.
     pub free: Bitmap,
     /// During a sweep, the quarantined slots to which no pointer has been found.
@@ -58,9 +58,17 @@ pub struct Slot {
     pub span: &'static Span,
     pub record: &'static Record,
     pub start: usize,
+    index: usize,
 }
 
 impl Slot {
+    /// Call it once the block holds poison, since a sweep may then recycle it.
+    #[inline(always)]
+    pub fn quarantine(self) {
+        // SAFETY: the slot is one of the span's.
+        unsafe { self.span.quarantined().get_unchecked(self.index) }.store(true, Release);
+    }
+
     #[inline(always)]
     pub fn size(self, state: State) -> usize {
         if self.span.is_large() {
@@ -82,6 +90,11 @@ impl Span {
         self.units.load(Relaxed) as usize * UNIT
     }
 
+    pub fn unit_range(&self) -> Range<usize> {
+        let first = self.first_unit.load(Relaxed) as usize;
+        first..first + self.units.load(Relaxed) as usize
+    }
+
     #[inline(always)]
     pub fn records(&'static self) -> &'static [Record] {
         // The allocation is larger than `Span`, so go through its exposed address.
@@ -101,6 +114,7 @@ impl Span {
             span: self,
             record: self.records().get(index)?,
             start: self.first.load(Relaxed) + index * self.stride,
+            index,
         })
     }
 
@@ -111,25 +125,90 @@ impl Span {
         self.index_at(offset).min(usize::from(self.slots) - 1)
     }
 
-    pub fn free_slots(&self) -> usize {
-        count(&self.free)
+    pub fn is_full(&self) -> bool {
+        self.free_slots.load(Relaxed) == 0
     }
-}
 
-pub fn count(bitmap: &Bitmap) -> usize {
-    let ones = |word: &AtomicU64| word.load(Relaxed).count_ones() as usize;
-    bitmap.iter().map(ones).sum()
-}
+    pub fn is_unused(&self) -> bool {
+        self.free_slots.load(Relaxed) == self.slots
+    }
 
-/// The runs of ones in a word of a bitmap.
-#[inline(always)]
-pub fn runs(mut bits: u64) -> impl Iterator<Item = core::ops::Range<usize>> {
-    core::iter::from_fn(move || {
-        let start = core::num::NonZero::new(bits)?.trailing_zeros();
-        let carried = bits.wrapping_add(1 << start);
-        bits &= carried;
-        Some(start as usize..carried.trailing_zeros() as usize)
-    })
+    /// Whether all that is in use is condemned.
+    pub fn is_dead(&self) -> bool {
+        self.free_slots.load(Relaxed) + self.condemned_slots.load(Relaxed) == self.slots
+    }
+
+    /// Makes slots free, in one word of the bitmap.
+    pub fn add_free(&self, word: usize, bits: u64) {
+        self.free[word].store(self.free[word].load(Relaxed) | bits, Relaxed);
+        let count = self.free_slots.load(Relaxed) + bits.count_ones() as u16;
+        self.free_slots.store(count, Relaxed);
+    }
+
+    pub fn clear_free(&self) {
+        self.free.iter().for_each(|bits| bits.store(0, Relaxed));
+        self.free_slots.store(0, Relaxed);
+    }
+
+    /// Condemns the slots in quarantine, and counts them.
+    pub fn condemn(&'static self) -> usize {
+        let mut count = 0;
+        for (flags, bits) in self.quarantined().chunks(64).zip(&self.condemned) {
+            let quarantined = vector::gather_masks(|first| {
+                // SAFETY: the flags are padded to whole chunks. One that is set meanwhile can wait.
+                unsafe { Vector::load(flags.as_ptr() as usize + first) }.equal_to(true.into())
+            });
+            if quarantined != 0 {
+                bits.store(quarantined, Relaxed);
+                count += quarantined.count_ones() as u16;
+            }
+        }
+        fence(Acquire);
+        self.condemned_slots.store(count, Relaxed);
+        count.into()
+    }
+
+    /// Leaves the slot at or nearest to `address` in quarantine.
+    #[cold]
+    pub fn spare(&self, address: usize) {
+        let index = self.nearest_index(address);
+        let (bits, bit) = (&self.condemned[index / 64], 1 << (index % 64));
+        if bits.load(Relaxed) & bit != 0 {
+            bits.store(bits.load(Relaxed) ^ bit, Relaxed);
+            (self.condemned_slots).store(self.condemned_slots.load(Relaxed) - 1, Relaxed);
+        }
+    }
+
+    /// Leaves the slots that are still condemned in quarantine.
+    pub fn pardon(&self) {
+        (self.condemned.iter()).for_each(|bits| bits.store(0, Relaxed));
+        self.condemned_slots.store(0, Relaxed);
+    }
+
+    /// Frees the slots that are still condemned, and counts them.
+    pub fn recycle(&'static self) -> usize {
+        let count = self.condemned_slots.load(Relaxed);
+        if count == 0 {
+            return 0;
+        }
+        for (word, flags) in self.quarantined().chunks(64).enumerate() {
+            let mut bits = self.condemned[word].load(Relaxed);
+            self.add_free(word, bits);
+            while bits != 0 {
+                flags[bits.trailing_zeros() as usize].store(false, Relaxed);
+                bits &= bits - 1;
+            }
+        }
+        self.pardon();
+        count.into()
+    }
+
+    #[inline(always)]
+    fn quarantined(&'static self) -> &'static [AtomicBool] {
+        let start = self.records().as_ptr_range().end as usize;
+        // SAFETY: `Spans::take` put that many flags there.
+        unsafe { core::slice::from_raw_parts(start as *const AtomicBool, self.slots.into()) }
+    }
 }
 
 /// A stack of spans, linked through `next`.
@@ -163,28 +242,28 @@ impl SpanList {
 pub struct Spans {
     /// By class. No block has class 0, so that one is for large blocks.
     spare: [SpanList; Class::COUNT],
-    unused: core::ops::Range<usize>,
+    unused: Range<usize>,
+    batches: usize,
 }
 
 impl Spans {
     pub const EMPTY: Self = Self {
         spare: [SpanList::EMPTY; Class::COUNT],
         unused: 0..0,
+        batches: 0,
     };
 
     /// A span whose slots were never used, and whose bitmaps are clear.
     pub fn take(&mut self, class: Option<Class>) -> Option<&'static Span> {
-        const BATCH: usize = 256 << 10;
         if let Some(span) = self.spare[class.map_or(0, Class::index)].pop() {
             span.records().iter().for_each(Record::reset);
-            span.free.iter().for_each(|word| word.store(0, Relaxed));
+            span.clear_free();
             return Some(span);
         }
         let slots = class.map_or(1, |class| class.slots_in(class.slab_units()));
-        let len = size_of::<Span>() + slots * size_of::<Record>();
+        let len = size_of::<Span>() + slots * size_of::<Record>() + slots.next_multiple_of(64);
         if self.unused.len() < len {
-            let start = os::map(BATCH)?.as_ptr() as usize;
-            self.unused = start..start + BATCH;
+            self.unused = self.map_batch()?;
         }
         let span = self.unused.start as *mut Span;
         self.unused.start += len.next_multiple_of(align_of::<Span>());
@@ -197,6 +276,22 @@ impl Spans {
             (*span).reciprocal = class.map_or(0, |_| (1 << RECIPROCAL_SHIFT) / stride + 1);
             Some(&*span)
         }
+    }
+
+    /// Every release reads a record, so a big heap's are worth huge pages.
+    fn map_batch(&mut self) -> Option<Range<usize>> {
+        const SMALL_BATCH: usize = 256 << 10;
+        const SMALL_BATCHES: usize = 2;
+        self.batches += 1;
+        if self.batches > SMALL_BATCHES {
+            let start = os::claim(2 * HUGE_PAGE).next_multiple_of(HUGE_PAGE);
+            if memory::map_at(start, HUGE_PAGE) {
+                memory::prefer_huge_pages(start, HUGE_PAGE);
+                return Some(start..start + HUGE_PAGE);
+            }
+        }
+        let start = os::map(SMALL_BATCH)?.as_ptr() as usize;
+        Some(start..start + SMALL_BATCH)
     }
 
     pub fn give_back(&mut self, span: &'static Span) {

@@ -149,7 +149,9 @@ fn misuse_is_named() {
     for damaged in [start + 40, start - 1] {
         bytes(damaged, 1)[0] = 0;
         assert_eq!(
-            fixture.heap.release_quickly(start, Family::Malloc, EVENT),
+            fixture
+                .heap
+                .release_quickly(start, usize::MAX, Family::Malloc, EVENT),
             None
         );
         assert_eq!(fixture.release(start), Err(Misuse::Damaged(damaged)));

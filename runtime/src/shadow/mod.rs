@@ -83,6 +83,12 @@ pub fn mark(mut range: Range<usize>, reason: Reason) {
     VIEW.marks.set(range, reason);
 }
 
+/// Whether any part of the heap has ever been marked.
+#[inline(always)]
+pub fn heap_is_marked() -> bool {
+    HEAP_IS_MARKED.load(Relaxed)
+}
+
 /// Whether anything but globals' redzones has ever been marked.
 #[inline(always)]
 pub fn program_has_marked() -> bool {

@@ -1,12 +1,10 @@
 //! The sweep: stop the other threads, look for pointers to quarantined blocks, and recycle the
 //! blocks that have none.
 
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-mod machine;
 mod pacing;
 mod roots;
 mod survey;
+pub(crate) mod words;
 
 use core::sync::atomic::Ordering::Relaxed;
 

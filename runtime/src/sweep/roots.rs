@@ -3,7 +3,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::machine::mark_words;
+use super::words::for_each_pointer;
 use crate::heap::{Collection, Marker};
 use crate::os::mappings::{self, Pages, Sharing};
 use crate::os::{self, MappedVec, PAGE};
@@ -103,9 +103,13 @@ impl Roots {
 
 /// Skips the pages that fault: the program cannot read a pointer from those either.
 fn scan(range: Range<usize>, marker: Marker) {
-    // SAFETY: faults are caught, and the words are only compared.
-    let attempt =
-        |range: Range<usize>| os::catch_fault(|| unsafe { mark_words(range.clone(), marker) });
+    let mark_words = |range: Range<usize>| {
+        // A copy of its own stays in registers.
+        let marker = marker;
+        // SAFETY: faults are caught, and the words are only compared.
+        unsafe { for_each_pointer(range, marker.addresses(), move |word| marker.mark(word)) }
+    };
+    let attempt = |range: Range<usize>| os::catch_fault(|| mark_words(range.clone()));
     if !attempt(range.clone()) {
         for page in (range.start / PAGE * PAGE..range.end).step_by(PAGE) {
             attempt(page.max(range.start)..range.end.min(page + PAGE));

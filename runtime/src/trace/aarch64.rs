@@ -94,6 +94,69 @@ impl Caller {
     }
 }
 
+/// The body of a naked export, which goes on to `$function` with its first three arguments and then
+/// those of [`Entry::new`].
+#[cfg(feature = "shared")]
+macro_rules! entry_stub {
+    ($function:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov x3, sp",
+            "mov x4, x29",
+            "adr x5, .",
+            "mov x6, x30",
+            "b {function}",
+            ".cfi_endproc",
+            function = sym $function,
+        )
+    };
+}
+#[cfg(feature = "shared")]
+pub(crate) use entry_stub;
+
+/// The value of `x30`.
+pub type Link = usize;
+
+/// The registers with which an export was entered.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub sp: usize,
+    pub fp: usize,
+    /// An address in the export.
+    pub pc: usize,
+    link: usize,
+}
+
+impl Entry {
+    /// # Safety
+    /// The values are from `entry_stub!`, whose call has not returned while this is in use.
+    #[inline(always)]
+    pub unsafe fn new(sp: usize, fp: usize, pc: usize, link: Link) -> Self {
+        Self { sp, fp, pc, link }
+    }
+
+    #[inline(always)]
+    pub fn frame(self) -> Caller {
+        Caller::linked(self.pc, self.sp, self.fp, self.link)
+    }
+
+    #[inline(always)]
+    pub fn return_address(self) -> usize {
+        self.link
+    }
+
+    #[inline(always)]
+    pub fn caller_sp(self) -> usize {
+        self.sp
+    }
+
+    /// Where a return address that was saved on the stack leads.
+    #[inline(always)]
+    pub fn code_address(saved: usize) -> usize {
+        unsigned(saved)
+    }
+}
+
 /// Where a frame ends, and where its *record* is: the return address, or else the frame pointer.
 /// Clang puts that near the frame's end and GCC near its start, so it counts from either.
 ///
@@ -135,6 +198,21 @@ impl Places {
         (self.0 % (1 << Self::DISTANCE_SHIFT)) as isize * WORD as isize
     }
 
+    /// How far the record lies from the CFA.
+    #[inline(always)]
+    fn record(self) -> isize {
+        let distance = (self.0 >> Self::DISTANCE_SHIFT) as isize % (1 << 11) * WORD as isize;
+        match self.0 & Self::FROM_START {
+            0 => -distance,
+            _ => distance - self.offset(),
+        }
+    }
+
+    /// How far the return address lies from the register that leads to the CFA, if it is saved.
+    pub fn return_distance(self) -> Option<isize> {
+        (self.0 & Self::SAVES_RETURN != 0).then(|| self.offset() + self.record())
+    }
+
     #[inline(always)]
     pub fn restore(
         self,
@@ -142,11 +220,7 @@ impl Places {
         cfa: usize,
         mut read: impl FnMut(usize) -> Option<usize>,
     ) -> Option<Caller> {
-        let distance = (self.0 >> Self::DISTANCE_SHIFT) as isize % (1 << 11) * WORD as isize;
-        let record = cfa.wrapping_add_signed(match self.0 & Self::FROM_START {
-            0 => -distance,
-            _ => distance - self.offset(),
-        });
+        let record = cfa.wrapping_add_signed(self.record());
         let fp = match (self.0 << (60 - Self::FP_SHIFT)) as i64 >> 60 {
             Self::FP_UNCHANGED => frame.fp,
             words => read(record.wrapping_add_signed(words as isize * WORD as isize))?,

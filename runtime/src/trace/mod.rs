@@ -3,6 +3,7 @@
 mod depot;
 mod eh_frame;
 mod heat;
+mod hot;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
@@ -14,7 +15,10 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{options, os, side_stack, thread};
 use depot::Depot;
-pub use machine::Caller;
+pub use hot::recall;
+#[cfg(feature = "shared")]
+pub(crate) use machine::entry_stub;
+pub use machine::{Caller, Entry, Link};
 use rule::Rule;
 use stack::Stack;
 
@@ -56,27 +60,73 @@ pub fn init() {
 }
 
 /// Records the runtime's entry point `caller` and the innermost frames that led to it.
-#[inline(always)]
 pub fn capture(caller: &Caller) -> TraceId {
-    let place = hash_plain_frames(caller, heat::PLACE_DEPTH);
-    match place.filter(|&place| heat::is_hot(place)) {
-        Some(place) => DEPOT.store(place, || recorded_frames(caller, heat::PLACE_DEPTH)),
-        None => capture_deeper(caller, place),
+    unwind_and_store(caller).0
+}
+
+/// A call of one of the runtime's exports.
+pub trait Origin: Copy {
+    /// The export's own frame.
+    fn caller(self) -> Caller;
+
+    /// As [`capture`] does.
+    fn capture(self) -> TraceId;
+}
+
+impl Origin for &Caller {
+    #[inline(always)]
+    fn caller(self) -> Caller {
+        *self
+    }
+
+    #[inline(always)]
+    fn capture(self) -> TraceId {
+        capture(self)
     }
 }
 
+impl Origin for Entry {
+    #[inline(always)]
+    fn caller(self) -> Caller {
+        self.frame()
+    }
+
+    #[inline(always)]
+    fn capture(self) -> TraceId {
+        if let Some(id) = recall(self) {
+            return id;
+        }
+        let (id, is_hot) = unwind_and_store(&self.frame());
+        if is_hot {
+            hot::remember(self, id);
+        }
+        id
+    }
+}
+
+/// Also says whether the place is hot, and so will always give this stack.
 #[inline(never)]
-fn capture_deeper(caller: &Caller, place: Option<u64>) -> TraceId {
-    let hash_any = |depth| recorded_frames(caller, depth).fold(0, mix);
+fn unwind_and_store(caller: &Caller) -> (TraceId, bool) {
+    let hash_to = |depth| {
+        hash_plain_frames(caller, depth)
+            .unwrap_or_else(|| recorded_frames(caller, depth).fold(0, mix))
+    };
     let depth = match FIXED_DEPTH.load(Relaxed) {
-        0 => heat::count_use(place.unwrap_or_else(|| hash_any(heat::PLACE_DEPTH))),
+        0 => {
+            let place = hash_to(heat::PLACE_DEPTH);
+            match heat::count_use(place) {
+                depth @ heat::PLACE_DEPTH => {
+                    return (DEPOT.store(place, || recorded_frames(caller, depth)), true);
+                }
+                depth => depth,
+            }
+        }
         depth => depth,
     };
-    let hash = hash_plain_frames(caller, depth).unwrap_or_else(|| hash_any(depth));
     let exempt = (os::local().leak_exemptions.get() != 0).then_some(EXEMPT);
-    DEPOT.store(exempt.into_iter().fold(hash, mix), || {
-        exempt.into_iter().chain(recorded_frames(caller, depth))
-    })
+    let frames = || exempt.into_iter().chain(recorded_frames(caller, depth));
+    let hash = exempt.into_iter().fold(hash_to(depth), mix);
+    (DEPOT.store(hash, frames), false)
 }
 
 #[inline(always)]
@@ -134,6 +184,7 @@ pub fn walk(innermost: Caller) -> impl Iterator<Item = Caller> {
 /// To be called when code has been unloaded.
 pub fn forget_rules() {
     DEPOT.forget_rules();
+    hot::forget_sites();
 }
 
 fn rule_for(return_address: usize) -> Rule {

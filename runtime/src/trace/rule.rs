@@ -78,6 +78,14 @@ impl Rule {
         places.restore(frame, cfa, |address| stack.read_known(address))
     }
 
+    /// Whether the return address is found from the frame pointer rather than the stack pointer,
+    /// and how far above it.
+    pub fn return_slot(self) -> Option<(bool, isize)> {
+        let is_from_fp = self.has(Base::FramePointer);
+        let distance = Places(self.0).return_distance()?;
+        (is_from_fp || self.has(Base::StackPointer)).then_some((is_from_fp, distance))
+    }
+
     /// The frame that called `frame`. Rules and registers may be wrong, so `stack` may refuse.
     #[inline(always)]
     pub fn step(self, mut frame: Caller, stack: &mut Stack) -> Option<Caller> {

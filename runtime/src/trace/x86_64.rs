@@ -68,6 +68,68 @@ impl Caller {
     }
 }
 
+/// The body of a naked export, which goes on to `$function` with its first three arguments and then
+/// those of [`Entry::new`].
+#[cfg(feature = "shared")]
+macro_rules! entry_stub {
+    ($function:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov rcx, rsp",
+            "mov r8, rbp",
+            "lea r9, [rip]",
+            "jmp {function}",
+            ".cfi_endproc",
+            function = sym $function,
+        )
+    };
+}
+#[cfg(feature = "shared")]
+pub(crate) use entry_stub;
+
+/// There is no link register, and an empty argument takes no register.
+pub type Link = core::marker::PhantomData<usize>;
+
+/// The registers with which an export was entered.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub sp: usize,
+    pub fp: usize,
+    /// An address in the export.
+    pub pc: usize,
+}
+
+impl Entry {
+    /// # Safety
+    /// The values are from `entry_stub!`, whose call has not returned while this is in use.
+    #[inline(always)]
+    pub unsafe fn new(sp: usize, fp: usize, pc: usize, _: Link) -> Self {
+        Self { sp, fp, pc }
+    }
+
+    #[inline(always)]
+    pub fn frame(self) -> Caller {
+        Caller::new(self.pc, self.sp, self.fp)
+    }
+
+    #[inline(always)]
+    pub fn return_address(self) -> usize {
+        // SAFETY: the call pushed it.
+        unsafe { *(self.sp as *const usize) }
+    }
+
+    #[inline(always)]
+    pub fn caller_sp(self) -> usize {
+        self.sp + WORD
+    }
+
+    /// Where a return address that was saved on the stack leads.
+    #[inline(always)]
+    pub fn code_address(saved: usize) -> usize {
+        saved
+    }
+}
+
 /// From the low bits up: the CFA's signed offset (32), and how many words below the CFA the frame
 /// pointer is saved, or 1 if it is unchanged (8). Higher bits are ignored.
 #[derive(Clone, Copy)]
@@ -85,6 +147,11 @@ impl Places {
     #[inline(always)]
     pub fn offset(self) -> isize {
         self.0 as i32 as isize
+    }
+
+    /// How far the return address lies from the register that leads to the CFA.
+    pub fn return_distance(self) -> Option<isize> {
+        Some(self.offset() - WORD as isize)
     }
 
     #[inline(always)]
