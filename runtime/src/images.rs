@@ -60,14 +60,7 @@ pub fn adopt(descriptor: &'static Descriptor) {
     let sealed = image.locate(descriptor.sealed);
     if !sealed.is_empty() {
         // SAFETY: these whole pages are written only by relocation, which is over.
-        unsafe {
-            libc::syscall(
-                libc::SYS_mprotect,
-                sealed.start,
-                sealed.len(),
-                libc::PROT_READ,
-            )
-        };
+        unsafe { os::memory::protect(&sealed, libc::PROT_READ) };
     }
 }
 

@@ -202,7 +202,7 @@ fn take_handler(signal: c_int) -> sighandler_t {
 extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both, and they last as long as the handler.
     let (details, registers) = unsafe { (&*info, &mut *context.cast::<ucontext_t>()) };
-    let is_fault = details.si_code > 0;
+    let is_fault = os::signal::is_fault(details, registers);
     if is_fault {
         if os::recover_from_fault(registers) || check::skip_faulting_probe(registers) {
             return;
@@ -221,11 +221,10 @@ extern "C" fn on_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void
 
 /// Whether a fault comes from the runtime's own defences, which no handler of the program expects.
 fn is_heap_error(details: &siginfo_t, registers: &ucontext_t) -> bool {
-    const SEGV_MAPERR: c_int = 1;
     // SAFETY: a fault has an address.
     let address = os::untagged(unsafe { details.si_addr() } as usize);
     let is_vacant = HEAP.contains(address) && HEAP.live_end(address).is_none();
-    (details.si_code == SEGV_MAPERR && is_vacant)
+    (is_vacant && os::signal::is_unmapped(details))
         || os::follows_poisoned_pointer(details, registers)
 }
 

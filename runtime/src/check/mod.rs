@@ -1,8 +1,5 @@
 //! The entry points that guarded code calls when a probe finds poison.
 
-#[cfg_attr(target_arch = "aarch64", path = "aarch64/context.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64/context.rs")]
-mod context;
 #[cfg(feature = "shared")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64/entry.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/entry.rs")]
@@ -16,9 +13,7 @@ mod repair;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/step.rs")]
 mod step;
 
-pub use context::skip_faulting_probe;
-
-use crate::shadow;
+use crate::{images, os, shadow};
 
 /// The narrowest load that may reach past an object, if it is naturally aligned. Prebuilt code
 /// reads whole words past a string's end on purpose.
@@ -45,4 +40,11 @@ impl Access {
         let Self { address, size, .. } = self;
         size >= WORD_LOAD && address.is_multiple_of(size) && !(address..address + size).all(is_bad)
     }
+}
+
+/// If a probe faulted, moves on to its access, so that the fault is the program's own.
+pub fn skip_faulting_probe(context: &mut libc::ucontext_t) -> bool {
+    let pc = &mut os::registers_mut(context).pc;
+    let resume = images::at(*pc).and_then(|image| image.after_probe(*pc));
+    resume.inspect(|resume| *pc = *resume).is_some()
 }

@@ -8,8 +8,7 @@ use core::ops::Range;
 
 use libc::SIGTRAP;
 
-use crate::os::signal::{Mask, Quiet};
-use crate::report::system::Disposition;
+use crate::os::signal::{Disposition, Mask, Quiet};
 use crate::{os, report};
 
 /// The instructions that may run after the site, since one probe can stand for several stores.

@@ -17,10 +17,8 @@ macro_rules! parked_call {
         unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
-                "adrp x9, {symbol}",
-                "add x9, x9, :lo12:{symbol}",
-                "adrp x10, {enter}",
-                "add x10, x10, :lo12:{enter}",
+                $crate::os::address_of!(x9, symbol),
+                $crate::os::address_of!(x10, enter),
                 "b {call_parked}",
                 ".cfi_endproc",
                 symbol = sym $symbol,

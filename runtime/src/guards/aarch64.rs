@@ -79,13 +79,13 @@ macro_rules! export {
             core::arch::naked_asm!(
                 ".cfi_startproc",
                 $(
-                    concat!("adrp x4, {guard} // for ", stringify!($fast)),
-                    "add x4, x4, :lo12:{guard}",
+                    concat!("// for ", stringify!($fast)),
+                    $crate::os::address_of!(x4, guard),
                     "adr x5, 2f",
                     "b {fast}",
                 )?
-                "2: adrp x9, {guard}",
-                "add x9, x9, :lo12:{guard}",
+                "2:",
+                $crate::os::address_of!(x9, guard),
                 "adr x10, .",
                 "b {enter}",
                 ".cfi_endproc",
@@ -166,8 +166,7 @@ pub unsafe extern "C" fn enter() {
 pub unsafe extern "C" fn parked() {
     naked_asm!(
         ".cfi_startproc",
-        "adrp x10, {enter}",
-        "add x10, x10, :lo12:{enter}",
+        crate::os::address_of!(x10, enter),
         "b {call_parked}",
         ".cfi_endproc",
         enter = sym crate::exports::blocking::enter,

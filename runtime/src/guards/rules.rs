@@ -8,8 +8,8 @@ use super::format::{print, scan};
 use super::table::strings;
 use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::uses::{Case, Stop, Use};
+use crate::os::{errno, keeping_errno};
 use crate::report::Kind;
-use crate::report::system::keeping_errno;
 
 const POINTER: usize = size_of::<usize>();
 const UNLIMITED: usize = usize::MAX;
@@ -355,9 +355,4 @@ impl Call<'_> {
 fn is_open(descriptor: c_int) -> bool {
     // SAFETY: it only asks.
     keeping_errno(|| unsafe { libc::fcntl(descriptor, libc::F_GETFD) } >= 0)
-}
-
-fn errno() -> c_int {
-    // SAFETY: every thread has one.
-    unsafe { *libc::__errno_location() }
 }

@@ -1,41 +1,33 @@
 //! Everything that the runtime asks of the operating system and the processor.
 //!
-//! Calls go straight to the kernel, so they reach nothing that the runtime interposes and leave
-//! `errno` alone.
+//! `linux` and `darwin` give the same names, each with a file for either processor. Their calls
+//! reach nothing that the runtime interposes, and leave `errno` alone.
 
 mod framed;
-mod linux;
 mod lock;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod mapped_vec;
 mod private;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "darwin/mod.rs")]
+mod system;
 
 pub use framed::{catch_fault, recover_from_fault, with_registers_on_stack};
-pub use linux::*;
 pub use lock::{Guard, Lock};
 pub use machine::*;
 pub use mapped_vec::MappedVec;
 pub use private::{claim, largest_claim, map, private_range, unmap};
+pub use system::*;
 
 use core::cell::Cell;
+use core::ffi::c_int;
 
 /// The smallest page: what is true of one byte's access rights is true of this much around it.
 /// Mappings are aligned to [`page_size`].
 pub const PAGE: usize = 4096;
 pub const HUGE_PAGE: usize = 2 << 20;
-
-core::arch::global_asm!(
-    ".pushsection .tbss, \"awT\", @nobits",
-    ".globl weavec_local",
-    ".hidden weavec_local",
-    ".balign {alignment}",
-    "weavec_local: .zero {size}",
-    ".popsection",
-    size = const size_of::<Local>(),
-    alignment = const machine::LOCAL_ALIGNMENT,
-);
 
 /// The runtime's thread-local words. They start as zero.
 #[repr(C)]
@@ -54,6 +46,36 @@ pub struct Local {
     pub leak_exemptions: Cell<u32>,
     /// Whether the program believes that it has blocked the sweep signal.
     pub sweep_signal_blocked: Cell<bool>,
+}
+
+/// The registers of the code that a signal interrupted.
+pub fn registers(context: &libc::ucontext_t) -> &Registers {
+    // SAFETY: they are part of what the kernel gave the handler.
+    unsafe { &*system::registers_in(context) }
+}
+
+/// What is stored here takes effect when the handler returns.
+pub fn registers_mut(context: &mut libc::ucontext_t) -> &mut Registers {
+    // SAFETY: they are part of what the kernel gave the handler.
+    unsafe { &mut *system::registers_in(core::ptr::from_mut(context)).cast_mut() }
+}
+
+pub fn errno() -> c_int {
+    // SAFETY: every thread has one.
+    unsafe { *system::errno_location() }
+}
+
+pub fn set_errno(value: c_int) {
+    // SAFETY: every thread has one.
+    unsafe { *system::errno_location() = value };
+}
+
+/// Runs `work` with `errno` kept as it is.
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let saved = errno();
+    let result = work();
+    set_errno(saved);
+    result
 }
 
 /// Copies from memory that may be unreadable.

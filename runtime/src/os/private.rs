@@ -7,7 +7,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::machine::private_zone;
+use super::system::private_zone;
 use super::{HUGE_PAGE, PAGE, memory, page_size};
 
 /// Where the runtime maps its memory, far from where the kernel places anything.

@@ -1,21 +1,13 @@
 //! What reporting needs to know about AArch64.
 
-use core::arch::naked_asm;
-
 use super::error::{Fault, Operation};
 use crate::os;
 use crate::trace::Caller;
 
-/// Where a signal handler returns to. Debuggers and unwinders know these instructions.
-#[unsafe(naked)]
-pub unsafe extern "C" fn return_from_signal() {
-    naked_asm!("mov x8, {number}", "svc 0", number = const libc::SYS_rt_sigreturn)
-}
-
 pub fn describe_fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> Fault {
-    let from_kernel = info.si_code > 0;
+    let from_kernel = os::signal::is_fault(info, context);
     let poisoned_register = from_kernel && os::follows_poisoned_pointer(info, context);
-    let pc = context.uc_mcontext.pc as usize;
+    let pc = os::registers(context).pc;
     // SAFETY: a fault has an address.
     let is_fetch = || unsafe { info.si_addr() } as usize == pc;
     let operation = || match os::instruction_at(pc) {

@@ -1,26 +1,18 @@
 //! What reporting needs to know about x86-64.
 
-use core::arch::naked_asm;
-
 use super::error::{Fault, Operation};
 use crate::os;
 use crate::trace::Caller;
 
-/// Where a signal handler returns to. Debuggers and unwinders know these bytes.
-#[unsafe(naked)]
-pub unsafe extern "C" fn return_from_signal() {
-    naked_asm!("mov rax, {number}", "syscall", number = const libc::SYS_rt_sigreturn)
-}
-
 pub fn describe_fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> Fault {
-    const PAGE_FAULT: i64 = 14;
-    const WRITE: i64 = 1 << 1;
-    const INSTRUCTION_FETCH: i64 = 1 << 4;
+    const PAGE_FAULT: usize = 14;
+    const WRITE: usize = 1 << 1;
+    const INSTRUCTION_FETCH: usize = 1 << 4;
 
-    let registers = &context.uc_mcontext.gregs;
-    let from_kernel = info.si_code > 0;
-    let page_fault = from_kernel && registers[libc::REG_TRAPNO as usize] == PAGE_FAULT;
-    let operation = match registers[libc::REG_ERR as usize] {
+    let (exception, code) = os::exception(context);
+    let from_kernel = os::signal::is_fault(info, context);
+    let page_fault = from_kernel && exception == PAGE_FAULT;
+    let operation = match code {
         code if code & INSTRUCTION_FETCH != 0 => Operation::Execute,
         code if code & WRITE != 0 => Operation::Write,
         _ => Operation::Read,

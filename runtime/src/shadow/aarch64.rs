@@ -6,9 +6,9 @@
 /// `first_bad` has to decide. It needs the operand `view = sym shadow::VIEW`.
 macro_rules! test_access {
     () => {
-        "
-        adrp x5, {view}
-        add x5, x5, :lo12:{view}
+        concat!(
+            $crate::os::address_of!(x5, view),
+            "
         ldr x2, [x5, 24]
         cbz x2, 77f
         bl weavec_test_marks
@@ -43,6 +43,7 @@ macro_rules! test_access {
         cmp x3, x2
         b.hi 9f
         "
+        )
     };
 }
 pub(crate) use test_access;
@@ -50,11 +51,8 @@ pub(crate) use test_access;
 // Turns the marks' root in `x2` into 0 if none of the `x1` bytes at `x0` is marked, and they share
 // a leaf. It has a plain name so that `test_access!` needs no operand for it. Changes `x3` and `x4`.
 core::arch::global_asm!(
+    crate::os::hidden_function!(weavec_test_marks),
     "
-    .globl weavec_test_marks
-    .hidden weavec_test_marks
-    .type weavec_test_marks, @function
-    weavec_test_marks:
     .cfi_startproc
     add x3, x0, x1
     sub x3, x3, 1
@@ -87,7 +85,6 @@ core::arch::global_asm!(
     4:
     ret
     .cfi_endproc
-    .size weavec_test_marks, . - weavec_test_marks
     ",
     address_bits = const crate::os::ADDRESS_BITS,
 );

@@ -52,11 +52,8 @@ pub(crate) use test_access;
 // Sets the zero flag if none of the `rsi` bytes at `rdi` is marked, and they share a leaf. It has a
 // plain name so that `test_access!` needs no operand for it. Changes `rax`, `rcx` and `rdx`.
 core::arch::global_asm!(
+    crate::os::hidden_function!(weavec_test_marks),
     "
-    .globl weavec_test_marks
-    .hidden weavec_test_marks
-    .type weavec_test_marks, @function
-    weavec_test_marks:
     .cfi_startproc
     lea rax, [rdi + rsi - 1]
     xor rax, rdi
@@ -99,7 +96,6 @@ core::arch::global_asm!(
     4:
     ret
     .cfi_endproc
-    .size weavec_test_marks, . - weavec_test_marks
     ",
     view = sym super::VIEW,
 );

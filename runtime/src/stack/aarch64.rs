@@ -7,7 +7,7 @@ use weavec_loader::abi::POISON;
 use weavec_loader::frames::MIN_POISON_RUN;
 
 use super::clearance::with_clearances;
-use crate::os::{self, PAGE, pairs};
+use crate::os::{find_local, load_byte, pairs};
 
 /// Smaller numbers are not taken for pointers to records.
 pub(super) const LOWEST_RECORD: usize = 1 << 36;
@@ -23,11 +23,6 @@ pub fn pointer() -> usize {
 /// Whether a frame that ends at `cfa` may keep its caller's frame pointer at `address`.
 pub(super) fn is_frame_record(address: usize, cfa: usize) -> bool {
     address + 16 <= cfa
-}
-
-/// Where the thread-local variables of the first images lie.
-pub(super) fn thread_locals() -> Range<usize> {
-    os::thread_pointer()..os::thread_pointer() + PAGE
 }
 
 /// The addresses that instructions in `code` may name with `adrp` and an offset, and some others.
@@ -130,13 +125,9 @@ pub unsafe extern "C" fn test_access() {
         "sub x2, x0, x4",
         "lsr x3, x2, {reach_bits}",
         "cbnz x3, 8f",
-        "adrp x3, {any_frames}",
-        "ldrb w3, [x3, :lo12:{any_frames}]",
+        load_byte!(w3, x3, any_frames),
         "cbz w3, 8f",
-        "adrp x5, :gottprel:weavec_local",
-        "ldr x5, [x5, :gottprel_lo12:weavec_local]",
-        "mrs x3, tpidr_el0",
-        "add x5, x5, x3",
+        find_local!(x5, x3, "9f"),
         "ldr x3, [x5, {stack_start}]",
         "cmp x4, x3",
         "b.lo 2f",
@@ -165,8 +156,7 @@ pub unsafe extern "C" fn test_access() {
         "2:",
         "cmp x2, {foreign_reach}",
         "b.hs 8f",
-        "adrp x3, {any_unprobed}",
-        "ldrb w3, [x3, :lo12:{any_unprobed}]",
+        load_byte!(w3, x3, any_unprobed),
         "cbnz w3, 3f",
         "sub x2, x0, {run}",
         "add x3, x0, x1",

@@ -232,8 +232,10 @@ impl<'a> Program<'a> {
         let in_record = &|pointer| any_word(record_at(pointer), test);
         let (at, cfa) = self.innermost;
         let ours = &raw const *os::local() as usize;
-        let all = machine::thread_locals();
-        let thread_locals = [all.start..ours, ours + size_of::<os::Local>()..all.end];
+        let all = os::thread_locals();
+        let [start, end] =
+            [ours, ours + size_of::<os::Local>()].map(|at| at.clamp(all.start, all.end));
+        let thread_locals = [all.start..start, end..all.end];
         // A guard has spilled its caller's registers below that frame.
         let spills = machine::pointer().max(at.sp - 2 * FRAME_BYTES);
         let frames = if self.registers.is_empty() {
@@ -259,7 +261,7 @@ fn record_at(pointer: usize) -> Range<usize> {
         .contains(&pointer)
         && !thread::stack().contains(&pointer)
         && pointer.abs_diff(machine::pointer()) > super::FOREIGN_REACH
-        && pointer.abs_diff(machine::thread_locals().end) > 2 * PAGE
+        && pointer.abs_diff(os::thread_locals().end) > 2 * PAGE
         && !os::private_range().contains(&pointer)
         && Module::at(pointer).is_none();
     pointer..if is_record { end } else { pointer }

@@ -7,7 +7,7 @@ use weavec_loader::abi::POISON;
 use weavec_loader::frames::MIN_POISON_RUN;
 
 use super::clearance::with_clearances;
-use crate::os::PAGE;
+use crate::os::{add_local_to_rax, find_local, local_field};
 
 #[inline(always)]
 pub fn pointer() -> usize {
@@ -23,14 +23,6 @@ pub(super) const LOWEST_RECORD: usize = 1 << 40;
 /// Whether a frame that ends at `cfa` may keep its caller's frame pointer at `address`.
 pub(super) fn is_frame_record(address: usize, cfa: usize) -> bool {
     address + 16 == cfa
-}
-
-/// Where the thread-local variables of the first images lie.
-pub(super) fn thread_locals() -> Range<usize> {
-    let pointer: usize;
-    // SAFETY: the thread's control block starts with its own address.
-    unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(readonly, nostack, preserves_flags)) };
-    pointer - PAGE..pointer
 }
 
 /// The addresses that instructions in `code` may name relative to themselves, and some others.
@@ -105,10 +97,10 @@ pub unsafe extern "C" fn test_access() {
         "jnz 8f",
         "cmp byte ptr [rip + {any_frames}], 0",
         "je 8f",
-        "mov rcx, [rip + weavec_local@GOTTPOFF]",
-        "cmp rsp, fs:[rcx + {stack_start}]",
+        find_local!(rcx, "9f"),
+        local_field!("cmp rsp", "rcx + {stack_start}"),
         "jb 2f",
-        "mov rcx, fs:[rcx + {stack_end}]",
+        local_field!("mov rcx", "rcx + {stack_end}"),
         "cmp rsp, rcx",
         "jae 2f",
         "sub rcx, rdi",
@@ -140,19 +132,19 @@ pub unsafe extern "C" fn test_access() {
         "mov eax, ecx",
         "and eax, {spacing} * ({count} - 1)",
         "imul eax, eax, {clearance_size} / {spacing}",
-        "add rax, [rip + weavec_local@GOTTPOFF]",
-        "cmp rcx, fs:[rax + {clearances} + {site}]",
+        add_local_to_rax!(),
+        local_field!("cmp rcx", "rax + {clearances} + {site}"),
         "jne 9f",
-        "cmp rdx, fs:[rax + {clearances} + {depth}]",
+        local_field!("cmp rdx", "rax + {clearances} + {depth}"),
         "jne 9f",
-        "cmp rdi, fs:[rax + {clearances} + {start}]",
+        local_field!("cmp rdi", "rax + {clearances} + {start}"),
         "jb 9f",
         "lea rcx, [rdi + rsi]",
-        "cmp rcx, fs:[rax + {clearances} + {end}]",
+        local_field!("cmp rcx", "rax + {clearances} + {end}"),
         "ja 9f",
-        "mov rcx, fs:[rax + {clearances} + {witness}]",
+        local_field!("mov rcx", "rax + {clearances} + {witness}"),
         "mov rcx, [rcx]",
-        "cmp rcx, fs:[rax + {clearances} + {testimony}]",
+        local_field!("cmp rcx", "rax + {clearances} + {testimony}"),
         "9:",
         "ret",
         "8:",

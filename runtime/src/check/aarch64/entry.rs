@@ -10,13 +10,14 @@ use weavec_loader::abi::MIN_REDZONE;
 
 use super::kinds::{self, FROM_STUB, define_entries};
 use crate::images;
-use crate::os::pairs;
+use crate::os::{load_byte, offset_in_page, pairs};
 use crate::report::system::keeping_errno;
 use crate::shadow::{VIEW, test_access};
 use crate::trace::Caller;
 
-/// 0 until the processor has been asked, which traps; then 1 plus its level of SVE.
-static HAS_SVE: AtomicU8 = AtomicU8::new(0);
+/// 0 until the processor has been asked, which traps; then 1 plus its level of SVE. Darwin
+/// does not answer the trap, and has no SVE outside streaming mode.
+static HAS_SVE: AtomicU8 = AtomicU8::new(cfg!(target_os = "macos") as u8);
 
 /// What [`save_and_judge`], an entry point and guarded code have pushed.
 #[repr(C)]
@@ -198,13 +199,12 @@ unsafe extern "C" fn save_and_judge() {
         ".cfi_offset x19, -88",
         "mrs x3, fpsr",
         "stp x28, x3, [sp, 192]",
-        "adrp x3, {has_sve}",
-        "ldrb w19, [x3, :lo12:{has_sve}]",
+        load_byte!(w19, x3, has_sve),
         "cbnz w19, 2f",
         "mrs x19, id_aa64pfr0_el1",
         "ubfx x19, x19, 32, 4",
         "add w19, w19, 1",
-        "strb w19, [x3, :lo12:{has_sve}]",
+        concat!("strb w19, [x3, ", offset_in_page!(has_sve), "]"),
         "2:",
         "mov x3, 512",
         "cmp w19, 1",

@@ -7,7 +7,6 @@ use core::ops::Range;
 
 use super::repair::{Repair, STEPS_PAST_SITE};
 use crate::os::signal::Mask;
-use crate::report::system;
 use crate::{images, os};
 
 const BRK: u32 = 0xD420_0000;
@@ -40,7 +39,7 @@ fn write_code(address: usize, instruction: u32) -> bool {
     unsafe {
         let protect = |rights: c_int| {
             let rights = rights | libc::PROT_READ | libc::PROT_EXEC;
-            libc::syscall(libc::SYS_mprotect, page, os::page_size(), rights) == 0
+            os::memory::protect(&(page..page + os::page_size()), rights)
         };
         protect(libc::PROT_WRITE) && {
             (address as *mut u32).write_volatile(instruction);
@@ -59,7 +58,7 @@ fn may_leave(instruction: u32) -> bool {
 /// Arranges to stop after the store to `bytes` that follows `resume`.
 pub fn repair_after(bytes: Range<usize>, resume: usize) {
     // A debugger would take the trap for itself.
-    if !os::single_threaded() || system::is_traced() {
+    if !os::single_threaded() || os::is_traced() {
         return;
     }
     let mask = Mask::ALL.apply(libc::SIG_SETMASK);
@@ -97,9 +96,9 @@ extern "C" fn on_trap(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_vo
     };
     let Breakpoint { address, displaced } = stepping.breakpoint;
     write_code(address, displaced);
-    if context.uc_mcontext.pc as usize != address {
+    if os::registers(context).pc != address {
         // It is the program's own, and is delivered once its handler is back.
-        system::raise(signal);
+        os::signal::raise(signal);
     } else if stepping.steps_past_site < STEPS_PAST_SITE
         && !may_leave(displaced)
         && !stepping.repair.is_needed()

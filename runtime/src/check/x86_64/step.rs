@@ -6,7 +6,6 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::repair::{Repair, STEPS_PAST_SITE};
-use crate::report::system;
 use crate::{images, os};
 
 const TRAP_FLAG: u64 = 1 << 8;
@@ -29,7 +28,7 @@ struct Stepping {
 /// Arranges to step, once `flags` are restored, through the store to `bytes` that follows `resume`.
 pub fn repair_after(bytes: Range<usize>, resume: usize, flags: &mut u64) {
     // A debugger would take the traps for itself.
-    if system::is_traced() || (OWNER.compare_exchange(0, os::tid(), Acquire, Relaxed)).is_err() {
+    if os::is_traced() || (OWNER.compare_exchange(0, os::tid(), Acquire, Relaxed)).is_err() {
         return;
     }
     let stepping = Stepping {
@@ -47,16 +46,16 @@ pub fn repair_after(bytes: Range<usize>, resume: usize, flags: &mut u64) {
 extern "C" fn on_trap(signal: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     if OWNER.load(Acquire) != os::tid() {
         // It is the program's own, so it comes round again until its handler is back.
-        return system::raise(signal);
+        return os::signal::raise(signal);
     }
     let state = &raw mut STEPPING;
     // SAFETY: this thread is the owner, and the kernel passes its context.
     let (state, context) = unsafe { (&mut *state, &mut *context.cast::<libc::ucontext_t>()) };
-    let pc = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    let pc = os::registers(context).pc;
     let Some(stepping) = state.take_if(|stepping| stepping.is_over(pc)) else {
         return;
     };
-    context.uc_mcontext.gregs[libc::REG_EFL as usize] &= !TRAP_FLAG as i64;
+    os::registers_mut(context).flags &= !TRAP_FLAG as usize;
     stepping.repair.finish(context);
     OWNER.store(0, Release);
 }

@@ -38,6 +38,31 @@ impl File {
         unsafe { sys!(SYS_pread64, self.0, into.as_mut_ptr(), into.len(), offset) }.ok()
     }
 
+    /// The whole file, until it is given to [`Self::unmap`].
+    pub fn map(&self) -> Option<&'static [u8]> {
+        // SAFETY: a new mapping replaces nothing, and has `size` readable bytes.
+        unsafe {
+            let size = sys!(SYS_lseek, self.0, 0, libc::SEEK_END).ok()?;
+            let start = sys!(
+                SYS_mmap,
+                0,
+                size,
+                libc::PROT_READ,
+                libc::MAP_PRIVATE,
+                self.0,
+                0
+            );
+            Some(core::slice::from_raw_parts(start.ok()? as *const u8, size))
+        }
+    }
+
+    /// # Safety
+    /// The bytes came from [`Self::map`], and are no longer used.
+    pub unsafe fn unmap(bytes: &[u8]) {
+        // SAFETY: as the caller promises.
+        unsafe { super::memory::unmap_at(bytes.as_ptr() as usize, bytes.len()) };
+    }
+
     /// # Safety
     /// `argument` is what the request expects.
     pub unsafe fn control<T>(&self, request: u32, argument: &mut T) -> Option<usize> {

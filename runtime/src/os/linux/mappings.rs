@@ -3,8 +3,9 @@
 use core::ops::Range;
 
 use super::file::{File, parse_number};
+use super::machine::user_space_end;
 use super::memory;
-use crate::os::machine::{page_size, user_space_end};
+use crate::os::page_size;
 
 /// Nothing may be mapped below this.
 const USER_SPACE_START: usize = 0x1_0000;

@@ -3,15 +3,19 @@
 /// Makes a system call, and gives its result or `errno`.
 macro_rules! sys {
     ($name:ident $(, $argument:expr)*) => {
-        $crate::os::linux::checked_syscall(libc::$name, &[$($argument as usize),*])
+        $crate::os::system::checked_syscall(libc::$name, &[$($argument as usize),*])
     };
 }
 
 mod file;
 mod glibc;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod machine;
 pub mod mappings;
 pub mod memory;
 mod operators;
+mod process;
 pub mod signal;
 pub mod tasks;
 
@@ -20,10 +24,40 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
+pub(super) use libc::__errno_location as errno_location;
+
 pub use file::File;
 pub use glibc::*;
+pub use machine::*;
 pub use operators::some_image_hides_its_operators;
+pub use process::*;
 pub use signal::die_by;
+
+core::arch::global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".globl weavec_local",
+    ".hidden weavec_local",
+    ".balign {alignment}",
+    "weavec_local: .zero {size}",
+    ".popsection",
+    size = const size_of::<super::Local>(),
+    alignment = const machine::LOCAL_ALIGNMENT,
+);
+
+/// Begins a function in `global_asm!` that only the runtime can name.
+#[cfg(feature = "shared")]
+macro_rules! hidden_function {
+    ($name:ident) => {
+        concat!(
+            concat!(".globl ", stringify!($name), "\n"),
+            concat!(".hidden ", stringify!($name), "\n"),
+            concat!(".type ", stringify!($name), ", @function\n"),
+            concat!(stringify!($name), ":\n"),
+        )
+    };
+}
+#[cfg(feature = "shared")]
+pub(crate) use hidden_function;
 
 unsafe extern "C" {
     safe static __libc_single_threaded: AtomicU8;
@@ -36,7 +70,7 @@ unsafe extern "C" {
 unsafe fn checked_syscall(number: libc::c_long, given: &[usize]) -> Result<usize, c_int> {
     let arguments = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     // SAFETY: as the caller promises.
-    match unsafe { super::machine::syscall(number, arguments) } {
+    match unsafe { machine::syscall(number, arguments) } {
         error @ -4095..0 => Err(-error as c_int),
         result => Ok(result as usize),
     }
@@ -107,11 +141,6 @@ pub fn now() -> Duration {
     // SAFETY: the kernel writes one `timespec`.
     let _ = unsafe { sys!(SYS_clock_gettime, libc::CLOCK_MONOTONIC, &raw mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-pub fn set_errno(value: c_int) {
-    // SAFETY: libc gives the address of the calling thread's `errno`.
-    unsafe { *libc::__errno_location() = value };
 }
 
 /// The value of an environment variable, unless the process is privileged.

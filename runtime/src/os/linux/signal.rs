@@ -1,6 +1,6 @@
 //! The kernel's view of signals, as opposed to the one that the program is shown.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 
 /// Stops threads unless the user chooses another. Hardly any program uses it.
 pub const DEFAULT_SWEEP_SIGNAL: c_int = libc::SIGPWR;
@@ -95,4 +95,50 @@ pub fn exchange_stack(new: Option<&libc::stack_t>) -> Result<libc::stack_t, c_in
 /// Whether the calling thread runs on its alternate signal stack.
 pub fn on_alternate_stack() -> bool {
     exchange_stack(None).is_ok_and(|stack| stack.ss_flags & libc::SS_ONSTACK != 0)
+}
+
+/// Whether the processor raised `SIGSEGV` or `SIGBUS`, as against a process sending it.
+pub fn is_fault(info: &libc::siginfo_t, _: &libc::ucontext_t) -> bool {
+    info.si_code > 0
+}
+
+/// Whether nothing is mapped where a fault happened.
+pub fn is_unmapped(info: &libc::siginfo_t) -> bool {
+    const SEGV_MAPERR: c_int = 1;
+    info.si_code == SEGV_MAPERR
+}
+
+/// The kernel's `struct sigaction`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Disposition {
+    handler: usize,
+    flags: u64,
+    restorer: usize,
+    mask: u64,
+}
+
+impl Disposition {
+    pub fn handler(handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)) -> Self {
+        const SA_RESTORER: c_int = 0x0400_0000;
+        Self {
+            handler: handler as usize,
+            flags: (libc::SA_SIGINFO | libc::SA_ONSTACK | SA_RESTORER) as u64,
+            restorer: super::machine::return_from_signal as *const () as usize,
+            mask: u64::MAX,
+        }
+    }
+
+    /// Returns the one that it displaces.
+    pub fn install(&self, signal: c_int) -> Self {
+        let mut old = Self::default();
+        // SAFETY: both have the kernel's layout.
+        let _ = unsafe { sys!(SYS_rt_sigaction, signal, &raw const *self, &raw mut old, 8) };
+        old
+    }
+}
+
+pub fn raise(signal: c_int) {
+    // SAFETY: it takes only numbers.
+    let _ = unsafe { sys!(SYS_tgkill, super::pid(), super::tid(), signal) };
 }
