@@ -1,39 +1,17 @@
 //! Fetches a program's sources through Cargo, without making them a dependency of the workspace.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use glob::Pattern;
-use weavec_tests::process::Run;
+use weavec_tests::packages;
 
 use crate::programs::Program;
-
-const DOWNLOAD_LIMIT: Duration = Duration::from_secs(10 * 60);
 
 /// The program's source folder under `cache`, downloaded unless it is there already.
 pub fn fetch(program: &Program, cache: &Path) -> Result<PathBuf> {
     let (name, version) = program.package;
-    let unpacked = cache.join(format!("{name}-{version}"));
-    if !unpacked.exists() {
-        fs::create_dir_all(cache)?;
-        let scratch = tempfile::tempdir_in(cache)?;
-        let manifest = format!(
-            "package = {{ name = 'sources', edition = '2024' }}\n\
-             lib.path = 'none.rs'\n\
-             workspace = {{}}\n\
-             dependencies.{name} = {{ version = '={version}', default-features = false }}\n"
-        );
-        fs::write(scratch.path().join("Cargo.toml"), manifest)?;
-        Command::new(env!("CARGO"))
-            .args(["vendor", "--respect-source-config"])
-            .current_dir(&scratch)
-            .succeed_within(DOWNLOAD_LIMIT)?;
-        fs::rename(scratch.path().join("vendor").join(name), &unpacked)?;
-    }
-    Ok(unpacked.join(program.root))
+    Ok(packages::unpack_crate(name, version, cache)?.join(program.root))
 }
 
 /// The files to compile, relative to the source folder `root`.

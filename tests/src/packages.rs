@@ -1,4 +1,4 @@
-//! Installs the Debian packages that a suite needs.
+//! Installs the Debian packages and fetches the crates that a suite needs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -92,8 +92,36 @@ pub fn is_root() -> bool {
     unsafe { libc::geteuid() == 0 }
 }
 
+/// The files of a crate, downloaded into `cache` unless they are there already. It does not become
+/// a dependency of the workspace.
+pub fn unpack_crate(name: &str, version: &str, cache: &Path) -> Result<PathBuf> {
+    let unpacked = cache.join(format!("{name}-{version}"));
+    if !unpacked.exists() {
+        fs::create_dir_all(cache)?;
+        let scratch = tempfile::tempdir_in(cache)?;
+        let manifest = format!(
+            "package = {{ name = 'sources', edition = '2024' }}\n\
+             lib.path = 'none.rs'\n\
+             workspace = {{}}\n\
+             dependencies.{name} = {{ version = '={version}', default-features = false }}\n"
+        );
+        fs::write(scratch.path().join("Cargo.toml"), manifest)?;
+        Command::new(env!("CARGO"))
+            .args(["vendor", "--respect-source-config"])
+            .current_dir(&scratch)
+            .succeed_within(INSTALL_LIMIT)?;
+        fs::rename(scratch.path().join("vendor").join(name), &unpacked)?;
+    }
+    Ok(unpacked)
+}
+
+/// A command that runs its arguments as root.
+pub fn as_root() -> Command {
+    Command::new(if is_root() { "env" } else { "sudo" })
+}
+
 fn apt_get() -> Command {
-    let mut command = Command::new(if is_root() { "env" } else { "sudo" });
+    let mut command = as_root();
     command.args([
         "DEBIAN_FRONTEND=noninteractive",
         "apt-get",

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "std")]
 mod parse;
+#[cfg(all(test, feature = "std"))]
+mod tests;
 
 use alloc::collections::BTreeSet;
 use core::fmt::{self, Display, Formatter};

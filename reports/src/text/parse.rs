@@ -1,7 +1,7 @@
 //! Finds reports in a log: ours, and those of the compilers' sanitizers, whose layout is the same.
 //!
-//! A CI system may have put a time or a name before each line. What precedes a report's first line
-//! is taken for such a prefix, if it precedes the first frame too.
+//! A CI system may have put a time or a name before each line, which is taken to be as wide as
+//! what precedes the report's first line.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -22,15 +22,16 @@ patterns! {
     START = r"==(\d+)==\s*ERROR: (WeaveC|AddressSanitizer|LeakSanitizer): ((\S+).*)";
     ADDRESS = r" on (?:address |unknown address )?(0x[0-9a-f]+)";
     ACCESS = r"^(READ|WRITE) of (?:size (\d+)|unknown size)";
+    DEED = r"^(READ|WRITE|RELEASE|JUMP|ACCESS|memory ranges|Direct leak|Indirect leak) ";
     THREAD = r"thread T(\d+)";
     LEAK = r"(Direct|Indirect) leak of (\d+) byte\(s\) in (\d+) object\(s\)";
     FRAME = r"(?:^|\s)#(\d+) (0x[0-9a-f]+)(.*?)(?: \(BuildId: ([0-9a-f]+)\))?$";
-    MODULE = r"^(.*) \((?:<unknown module>|([^()].*)\+(0x[0-9a-f]+))\)$";
+    MODULE = r"^(.*?) \((?:<unknown module>|(\.*/.*|[^\s()]+)\+(0x[0-9a-f]+))\)$";
     NUMBERED_SOURCE = r"^(?: in (.*?))? (/.*?|\S+?):(\d+)(?::(\d+))?$";
     BARE_SOURCE = r"^(?: in (.*?))?(?: (/.*|\S*[/.][\w+-]+))?$";
     EVENT = r"(freed|previously allocated|allocated) by thread T(\d+).* here:$";
     BUILD_ID = r"^([0-9a-f]{16,}) (.+)$";
-    SUMMARY = r"SUMMARY: \w+: (\S+)(.*)";
+    SUMMARY = r"SUMMARY: (\w+): (\S+)(.*)";
 }
 
 /// Every report in `log`. Other lines are ignored, and a report that was cut short is kept.
@@ -121,19 +122,17 @@ impl Reader {
 
     fn take(&mut self, whole: &str, number: usize) -> Progress {
         self.lines.end = number + 1;
-        // A program's unfinished line also precedes a heading, but not the lines that follow.
-        if self.report.heading.len() == 1
-            && (ACCESS.is_match(whole) || whole.starts_with("RELEASE"))
-        {
+        // A program's unfinished line also precedes a heading, but not the line that follows.
+        if self.report.heading.len() == 1 && DEED.is_match(whole) {
             self.indent = 0;
         }
         let line = whole.get(self.indent..).unwrap_or_default().trim_start();
         if let Some(summary) = SUMMARY.captures(whole) {
             // ASan's first line may begin `attempting double-free`.
-            if self.report.leak.is_none() {
-                self.report.kind = summary[1].trim_end_matches(':').into();
+            if self.report.leak.is_none() && &summary[1] != "WeaveC" {
+                self.report.kind = summary[2].trim_end_matches(':').into();
             }
-            self.summary = summary[2].trim().into();
+            self.summary = summary[3].trim().into();
             return Progress::Ended;
         } else if let Some(frame) = FRAME.captures(whole) {
             self.take_frame(parse_frame(&frame), &frame[1] == "0");

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,6 +45,8 @@ STEP write_past_many(void) {
 STEP exit_at_once(void) { _exit(0); }
 
 STEP leave_folder(void) { sink = chdir("/"); }
+
+STEP show_privilege(void) { printf("privileged %lu\n", getauxval(AT_SECURE)); }
 
 STEP fork_clean_child(void) {
     int status;
@@ -116,6 +119,7 @@ static const struct {
     NAMED(write_first),      NAMED(read_first),          NAMED(write_past_many),
     NAMED(exit_at_once),     NAMED(leave_folder),        NAMED(fork_clean_child),
     NAMED(handle_traps),     NAMED(show_traps),          NAMED(write_past_with_registers),
+    NAMED(show_privilege),
 };
 
 int main(int argc, char **argv) {

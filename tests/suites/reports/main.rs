@@ -1,5 +1,8 @@
 //! What the `WEAVEC_RT_*` variables do to reports, and where reports find their names.
 
+mod leaks;
+mod saved;
+
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +15,9 @@ use weavec_tests::{packages, workspace};
 
 const REPORT_MODE: (&str, &str) = ("WEAVEC_RT_MODE", "report");
 
-/// Holds `errors.c` as `plain`, and guarded as `full`, `stripped` and `linked`.
+static TOOL: LazyLock<Tool> = LazyLock::new(|| Tool::build_with(&["weavec-symbolize"]).unwrap());
+
+/// Holds `errors.c` as `plain`, and guarded as `full`, `stripped` and `linked`; and `leaks.c`, guarded.
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| build().unwrap());
 
 fn build() -> anyhow::Result<PathBuf> {
@@ -20,25 +25,36 @@ fn build() -> anyhow::Result<PathBuf> {
     packages::install(&["gcc", "binutils"])?;
     let folder = workspace::scratch_dir("reports")?;
     fs::write(folder.join("errors.c"), include_str!("errors.c"))?;
+    fs::write(folder.join("leaks.c"), include_str!("leaks.c"))?;
     for line in [
+        "gcc -O1 -g -rdynamic -Wall -Wextra -Werror leaks.c -o leaks.in",
         "gcc -O2 -g -mno-red-zone -Wall -Wextra -Werror errors.c -o plain",
         "objcopy --only-keep-debug plain errors.debug",
         "objcopy --strip-all plain stripped.in",
         "objcopy --add-gnu-debuglink=errors.debug stripped.in linked.in",
     ] {
-        let mut words = line.split(' ');
-        let mut command = Command::new(words.next().unwrap());
-        command.args(words).current_dir(&folder).succeed()?;
+        shell(&folder, line)?;
     }
-    let tool = Tool::build()?;
     for (input, output) in [
         ("plain", "full"),
+        ("leaks.in", "leaks"),
         ("stripped.in", "stripped"),
         ("linked.in", "linked"),
     ] {
-        tool.guard(&folder.join(input), &folder.join(output), &[])?;
+        TOOL.guard(&folder.join(input), &folder.join(output), &[])?;
     }
     Ok(folder)
+}
+
+/// The output of a command whose words are split at spaces.
+fn shell(folder: &Path, line: &str) -> anyhow::Result<String> {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap());
+    Ok(command
+        .args(words)
+        .current_dir(folder)
+        .succeed()?
+        .stdout_text())
 }
 
 fn run_in(folder: &Path, program: &str, steps: &str, env: &[(&str, &str)]) -> Outcome {
@@ -132,7 +148,15 @@ fn the_exit_code_applies_in_both_modes_and_only_after_errors() {
 
 #[test]
 fn a_bad_value_is_named_and_ignored() {
-    for name in ["WEAVEC_RT_MODE", "WEAVEC_RT_EXITCODE"] {
+    for name in [
+        "MODE",
+        "EXITCODE",
+        "LEAKS",
+        "STATS",
+        "STACK_DEPTH",
+        "SWEEP_SIGNAL",
+    ] {
+        let name = &format!("WEAVEC_RT_{name}");
         let outcome = run("read_past", &[(name, "256")]);
         assert!(outcome.stderr_text().contains(name), "{outcome}");
         assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome}");
@@ -207,7 +231,7 @@ fn a_suppression_file_may_be_untidy_and_its_bad_lines_are_named() {
 fn a_linked_debug_file_gives_names_and_lines() {
     let report = run_in(Path::new("/"), "linked", "read_past", &[]).stderr_text();
     assert!(
-        report.contains("errors.c:15:") && sites(&report) == ["read_past"],
+        report.contains("errors.c:16:") && sites(&report) == ["read_past"],
         "{report}"
     );
 }
