@@ -3,10 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::elf::LinkChanges;
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Folder, Staged};
-use crate::libraries::{self, Bundle, Fate, Image, Library};
+use crate::libraries::{self, Bundle, Fate, Image, Library, LinkChanges};
 use crate::{Options, Setting, Summary};
 
 pub struct Outcome {

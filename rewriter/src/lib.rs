@@ -16,6 +16,7 @@ mod globals;
 mod job;
 mod libraries;
 mod lift;
+mod macho;
 mod plan;
 mod program;
 mod runtime;
@@ -91,7 +92,7 @@ struct Setting {
     paths: Vec<String>,
     /// Whether it goes in the folder of libraries, one level below the runtime.
     is_dependency: bool,
-    links: elf::LinkChanges,
+    links: libraries::LinkChanges,
 }
 
 impl Setting {
@@ -136,12 +137,18 @@ trait Format<'a> {
 
 /// Says why the contents of a file cannot be guarded, as far as that shows without trying.
 fn ensure_supported(input: &[u8]) -> Result<()> {
-    elf::File::parse(input)?.ensure_supported()
+    match macho::is_macho(input) {
+        true => macho::ensure_supported(input),
+        false => elf::File::parse(input)?.ensure_supported(),
+    }
 }
 
 /// Guards the contents of one file.
 fn guard(input: &[u8], options: &Options, setting: Setting) -> Result<Guarded> {
-    guard_image(&elf::File::parse(input)?, options, setting)
+    match macho::is_macho(input) {
+        true => macho::guard(input, options, setting),
+        false => guard_image(&elf::File::parse(input)?, options, setting),
+    }
 }
 
 fn guard_image(file: &dyn Format, options: &Options, setting: Setting) -> Result<Guarded> {

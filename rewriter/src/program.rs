@@ -5,11 +5,22 @@ use std::ops::Range;
 use weavec_arch::{Address, Memory};
 
 use crate::debug::DebugInfo;
+use crate::error::{Error, Result};
 use crate::globals::{Data, Globals};
 use crate::unwind::Frames;
 
 /// The most address space that an image may span, so that all additions stay within reach.
-pub const LARGEST_IMAGE: u64 = 1792 << 20;
+const LARGEST_IMAGE: u64 = 1792 << 20;
+
+pub fn ensure_within_reach(extent: &Range<Address>) -> Result<()> {
+    if size(extent) > LARGEST_IMAGE {
+        let (mebibytes, limit) = (size(extent) >> 20, LARGEST_IMAGE >> 20);
+        return Err(Error::Limit(format!(
+            "its segments span {mebibytes} MiB, and the limit is {limit} MiB"
+        )));
+    }
+    Ok(())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstructionSet {
@@ -174,7 +185,7 @@ pub struct Program<'a> {
     /// Everything that the image maps.
     pub extent: Range<Address>,
     pub position_independent: bool,
-    /// `None` for an executable.
+    /// `None` for an executable, and wherever the loader itself tells the runtime of a library.
     pub library: Option<LibraryHooks>,
     /// Where instructions may be, less the linker's stubs for imports.
     pub code: Ranges,
@@ -184,6 +195,8 @@ pub struct Program<'a> {
     pub constant: Ranges,
     /// Functions that the file names: by symbol, as its entry point, or as an initialiser.
     pub named_functions: Addresses,
+    /// Labels in the code that may as well be those of tables.
+    pub likely_functions: Addresses,
     /// It has not been stripped, so an address with no symbol is no function.
     pub names_all_functions: bool,
     /// Sorted. Without relocations to go by, these are all the words that look like one.

@@ -76,6 +76,24 @@ pub struct Summary {
     pub private_allocators: Vec<&'static str>,
     /// For each exclusion, whether it named something in this file.
     pub exclusions_met: Vec<bool>,
+    pub notes: Vec<Note>,
+    /// In a universal file: the architecture that this is for, and the summaries of the others.
+    pub architecture: Option<String>,
+    pub other_images: Vec<Summary>,
+}
+
+/// What a file's format has to say.
+#[derive(Clone, Debug)]
+pub struct Note {
+    pub subject: String,
+    pub text: String,
+}
+
+impl Note {
+    pub fn new(subject: &str, text: impl Into<String>) -> Self {
+        let (subject, text) = (subject.into(), text.into());
+        Self { subject, text }
+    }
 }
 
 const SHADOW_CHOSEN: &str = "shadow, as it poisons memory through ASan's interface";
@@ -105,12 +123,18 @@ impl Summary {
         for note in &self.private_allocators {
             line += &format!("; {note}");
         }
-        line
+        if let Some(architecture) = &self.architecture {
+            line = format!("{architecture}: {line}");
+        }
+        (self.other_images.iter()).fold(line, |line, other| line + "; " + &other.in_one_line())
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(architecture) = &self.architecture {
+            writeln!(out, "  image     {architecture}")?;
+        }
         writeln!(
             out,
             "  code      {} ({} of {} bytes, {} functions)",
@@ -189,6 +213,9 @@ impl fmt::Display for Summary {
         {
             writeln!(out, "  unguarded {count} {what}: {reason}")?;
         }
-        Ok(())
+        for Note { subject, text } in &self.notes {
+            writeln!(out, "  {subject:9} {text}")?;
+        }
+        (self.other_images.iter()).try_for_each(|other| write!(out, "{other}"))
     }
 }

@@ -1,7 +1,6 @@
-//! How a file names the libraries that it needs, and changes to that.
+//! How a file names the libraries that it needs.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use memchr::memmem;
@@ -9,44 +8,8 @@ use object::elf;
 use object::read::elf::ProgramHeader;
 
 use super::{File, LE};
+use crate::libraries::{Links, SearchPath};
 use crate::program::InstructionSet;
-
-/// Folders separated by colons, which may hold `$ORIGIN` and its kin.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SearchPath {
-    /// Searched before `LD_LIBRARY_PATH`, also for what the file's libraries need.
-    Rpath(OsString),
-    /// Searched after `LD_LIBRARY_PATH`, in place of every `Rpath`.
-    Runpath(OsString),
-}
-
-/// What the dynamic loader reads to find a file's libraries.
-#[derive(Clone, Debug, Default)]
-pub struct Links {
-    pub is_executable: bool,
-    pub interpreter: Option<OsString>,
-    pub soname: Option<OsString>,
-    pub needed: Vec<OsString>,
-    pub search_path: Option<SearchPath>,
-    pub shuns_default_folders: bool,
-    pub calls_dlopen: bool,
-    /// Whether it may pass `$ORIGIN` to `dlopen`.
-    pub opens_by_origin: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct LinkChanges {
-    /// Libraries to load ahead of those that the file names.
-    pub first_needed: Vec<OsString>,
-    /// New names for libraries that the file names.
-    pub renamed: BTreeMap<OsString, OsString>,
-    pub soname: Option<OsString>,
-    pub search_path: Option<SearchPath>,
-    /// For the runtime: what `$ORIGIN` used to stand for.
-    pub former_origin: Option<OsString>,
-    /// For the runtime: the library that this one is loaded in place of.
-    pub original: Option<OsString>,
-}
 
 impl File<'_> {
     pub fn links(&self) -> Links {
@@ -74,6 +37,7 @@ impl File<'_> {
                 .is_some_and(|flags| flags & elf::DF_1_NODEFLIB.0 != 0),
             calls_dlopen,
             opens_by_origin: calls_dlopen && ["$ORIGIN", "${ORIGIN}"].into_iter().any(is_in_data),
+            dyld: None,
         }
     }
 }

@@ -22,10 +22,11 @@ use weavec_arch::x86_64::X86_64;
 use weavec_arch::{Address, Architecture};
 
 pub use file::File;
-pub use links::{LinkChanges, Links, SearchPath, is_for_another_machine};
+pub use links::is_for_another_machine;
 
 use crate::emit::Additions;
 use crate::error::Result;
+use crate::libraries::{LinkChanges, SearchPath};
 use crate::program::{InstructionSet, Program, Segments};
 use crate::runtime::Runtime;
 use crate::{Format, Setting};

@@ -10,7 +10,7 @@ use super::file::{has_flag, memory_range, section_range};
 use super::{DebugFiles, File, Header, LE, LinkChanges, data, dynamic, headers};
 use crate::error::{Error, Result};
 use crate::globals::Globals;
-use crate::program::{Addresses, CodePointer, LARGEST_IMAGE, LibraryHooks, Program, Ranges, size};
+use crate::program::{Addresses, CodePointer, LibraryHooks, Program, Ranges, ensure_within_reach};
 use crate::unwind::Frames;
 
 pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Result<Program<'a>> {
@@ -27,12 +27,7 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
         ));
     }
     let extent = Ranges::new(file.loads().map(memory_range)).span();
-    if size(&extent) > LARGEST_IMAGE {
-        let (mebibytes, limit) = (size(&extent) >> 20, LARGEST_IMAGE >> 20);
-        return Err(Error::Limit(format!(
-            "its segments span {mebibytes} MiB, and the limit is {limit} MiB"
-        )));
-    }
+    ensure_within_reach(&extent)?;
 
     let position_independent = file.header.e_type(LE) == elf::ET_DYN;
     let code = code_ranges(file);
@@ -93,6 +88,7 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
         data_in_code: Ranges::new(objects.filter(|object| code.contains(object.start))),
         constant: Ranges::new([extent.clone()]).without(&writable.without(&sealed)),
         named_functions: named.filter(|&address| code.contains(address)).collect(),
+        likely_functions: Addresses::default(),
         names_all_functions: full_table
             .iter()
             .any(|symbol| symbol.is_local() && symbol.st_type() == elf::STT_FUNC),

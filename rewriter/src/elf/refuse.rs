@@ -21,9 +21,8 @@ pub fn by_header(data: &[u8]) -> Result<(&Header, Machine)> {
             "it is for a big-endian architecture, and only little-endian ones are supported"
         }
         [0x7F, b'E', b'L', b'F', ..] => return by_elf_header(data),
-        [0xCF, 0xFA, 0xED, 0xFE, ..] => "it is a Mach-O file, and only ELF is supported",
         _ if elf::ELFMAG.starts_with(data) => return Err(Error::Truncated("header")),
-        _ => "it is not an ELF file",
+        _ => "it is not an ELF file, nor a Mach-O one",
     };
     Err(Error::unsupported(refusal))
 }

@@ -110,6 +110,14 @@ pub fn protect<A: Architecture>(
         return Frame::default();
     }
     let mut attempt = || {
+        let parts = analysis.function.parts.iter();
+        for frame in parts.filter_map(|part| lifted.parts[part.index].frame) {
+            match &program.frames.all[frame] {
+                frame if frame.is_lent => return Err(Obstacle::SharedFrame),
+                frame if frame.is_approximate() => return Err(Obstacle::StackPointer),
+                _ => {}
+            }
+        }
         let depths = Depths::follow::<A>(lifted, analysis, decoder)?;
         let debug = program
             .debug

@@ -5,6 +5,8 @@
 //! loaded before anything asks for it by name. Those requests, symbol versions and later calls of
 //! `dlopen` then find the copy by its soname.
 
+mod dyld;
+mod links;
 mod search;
 mod system;
 pub mod tokens;
@@ -17,9 +19,9 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+pub use links::{DyldLinks, LinkChanges, Links, SearchPath};
 pub use search::{Image, load_order};
 
-use crate::elf::{LinkChanges, SearchPath};
 use crate::error::{Error, Result, shown};
 use crate::files::Folder;
 use crate::{Options, RUNTIME_PREFIX, Setting, Summary};
@@ -119,7 +121,7 @@ impl<'a> Bundle<'a> {
         };
         // Collected first, so that the error shown does not depend on timing.
         let all: Vec<_> = (1..self.images.len()).into_par_iter().map(guard).collect();
-        let libraries = all.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut libraries = all.into_iter().collect::<Result<Vec<_>>>()?;
 
         let mut is_stale = false;
         for (index, library) in (1..).zip(&libraries) {
@@ -131,6 +133,15 @@ impl<'a> Bundle<'a> {
             self.folder.unstage()?;
             return self.guard_libraries(options);
         }
+        libraries.extend(
+            self.images[0]
+                .not_followed
+                .iter()
+                .map(|(name, &why)| Library {
+                    source: name.clone(),
+                    fate: Fate::Left(why.into()),
+                }),
+        );
         Ok(libraries)
     }
 
@@ -198,6 +209,9 @@ impl<'a> Bundle<'a> {
         let links = &self.images[0].links;
         let folder = Path::new("$ORIGIN").join(self.folder.name());
         let mut changes = self.changes(0, home)?;
+        if links.dyld.is_some() {
+            return Ok(changes);
+        }
         for (index, image) in self.images.iter().enumerate().skip(1) {
             let name = &self.names[index];
             changes.first_needed.push(match self.not_copied(index) {
@@ -235,10 +249,34 @@ impl<'a> Bundle<'a> {
         let image = &self.images[index];
         let mut changes = image.after_move(home)?;
         for (asked, &found) in image.links.needed.iter().zip(&image.needs) {
-            if found != 0 && *asked != self.names[found] && !self.left.contains_key(&found) {
+            if image.links.dyld.is_some() {
+                let mut path = self.dyld_path(index, found).into_os_string();
+                // dyld refuses a file that names one path twice.
+                while changes
+                    .renamed
+                    .iter()
+                    .any(|it| it.0 != asked && *it.1 == path)
+                {
+                    let slash = path.as_bytes().iter().rposition(|&it| it == b'/');
+                    let (folder, name) = path.as_bytes().split_at(slash.unwrap_or(0));
+                    path = OsStr::from_bytes(&[folder, b"/.", name].concat()).into();
+                }
+                changes.renamed.insert(asked.clone(), path);
+            } else if found != 0 && *asked != self.names[found] && !self.left.contains_key(&found) {
                 (changes.renamed).insert(asked.clone(), self.names[found].clone());
             }
         }
         Ok(changes)
+    }
+
+    /// The path by which one Mach-O image loads another, or its copy.
+    fn dyld_path(&self, loader: usize, found: usize) -> PathBuf {
+        let (beside, folder) = (Path::new(dyld::LOADER), Path::new(self.folder.name()));
+        match (loader, found) {
+            (_, 0) => beside.join("..").join(folder.with_extension("")),
+            _ if self.not_copied(found).is_some() => self.images[found].absolute_path(),
+            (0, _) => beside.join(folder).join(&self.names[found]),
+            _ => beside.join(&self.names[found]),
+        }
     }
 }

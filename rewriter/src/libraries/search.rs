@@ -1,5 +1,6 @@
 //! Finds the libraries that a file loads at start-up, by the rules of glibc's dynamic loader.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
@@ -9,12 +10,12 @@ use std::path::{Path, PathBuf};
 use weavec_loader::paths::ORIGIN;
 
 use super::system::System;
-use super::tokens;
+use super::{LinkChanges, Links, SearchPath, dyld, tokens};
 use crate::Format;
-use crate::elf::{self, LinkChanges, Links, SearchPath};
 use crate::error::{Error, Result, shown};
 use crate::files::{self, Input};
 use crate::program::InstructionSet;
+use crate::{elf, macho};
 
 pub struct Image {
     pub input: Input,
@@ -27,16 +28,22 @@ pub struct Image {
     /// The image that each of `links.needed` is, once they have been found.
     pub needs: Vec<usize>,
     /// The image that first asked for it.
-    loader: Option<usize>,
+    pub(super) loader: Option<usize>,
+    /// In the first image: the libraries that are loaded from elsewhere or not at all, and why.
+    pub(super) not_followed: BTreeMap<PathBuf, &'static str>,
 }
 
 impl Image {
     pub fn open(path: &Path) -> Result<Self> {
         let input = Input::at(path)?;
-        let (links, instruction_set) =
-            elf::File::parse(&input.read()?).map(|file| (file.links(), file.instruction_set()))?;
-        // The kernel follows links to a program, but a library keeps the name that it was found by.
-        let seen = match links.is_executable {
+        let bytes = input.read()?;
+        let (links, instruction_set) = match macho::is_macho(&bytes) {
+            true => macho::links(&bytes)?,
+            false => elf::File::parse(&bytes).map(|it| (it.links(), it.instruction_set()))?,
+        };
+        // The kernel follows links to a program, and dyld to anything. Under glibc a library keeps
+        // the name that it was found by.
+        let seen = match links.is_executable || links.dyld.is_some() {
             true => fs::canonicalize(path).map_err(Error::io("read", path))?,
             false => path.into(),
         };
@@ -48,16 +55,28 @@ impl Image {
             names: Vec::new(),
             needs: Vec::new(),
             loader: None,
+            not_followed: BTreeMap::new(),
         })
     }
 
     /// The changes that let it find the same libraries from the folder `home`.
     pub fn after_move(&self, home: &Path) -> Result<LinkChanges> {
-        tokens::after_move(&self.links, &self.origin, home)
+        match self.links.dyld {
+            Some(_) => Ok(dyld::after_move(self, home)),
+            None => tokens::after_move(&self.links, &self.origin, home),
+        }
     }
 
     pub fn absolute_path(&self) -> PathBuf {
-        (self.origin).join(self.input.path.file_name().unwrap_or_default())
+        let real = self
+            .links
+            .dyld
+            .as_ref()
+            .and_then(|_| fs::canonicalize(&self.input.path).ok());
+        real.unwrap_or_else(|| {
+            self.origin
+                .join(self.input.path.file_name().unwrap_or_default())
+        })
     }
 
     /// The names and paths that a user may know it by.
@@ -79,6 +98,9 @@ impl Image {
 pub fn load_order(root: Image, sysroot: Option<&Path>) -> Result<Vec<Image>> {
     if let Some(sysroot) = sysroot {
         fs::read_dir(sysroot).map_err(Error::io("read", sysroot))?;
+    }
+    if root.links.dyld.is_some() {
+        return dyld::load_order(root, sysroot);
     }
     let mut search = Search {
         system: System::new(
@@ -118,16 +140,7 @@ impl Search {
                 needed_by: shown(&self.images[loader].input.path),
             })?;
         let image = Image::open(&path).map_err(Error::in_library(&path))?;
-        let same = (self.images.iter()).position(|it| it.input.identity == image.input.identity);
-        let index = same.unwrap_or_else(|| {
-            self.images.push(Image {
-                loader: Some(loader),
-                ..image
-            });
-            self.images.len() - 1
-        });
-        self.images[index].names.push(name);
-        Ok(index)
+        Ok(add(&mut self.images, image, loader, name))
     }
 
     /// Where to look, in order.
@@ -170,6 +183,18 @@ impl Search {
         ];
         tokens::expand(self.system.inside(text.as_ref()).as_os_str(), &values)
     }
+}
+
+/// The index of the image that `loader` asked for by `name`, which may be there already.
+pub(super) fn add(images: &mut Vec<Image>, image: Image, loader: usize, name: OsString) -> usize {
+    let same = (images.iter()).position(|it| it.input.identity == image.input.identity);
+    let index = same.unwrap_or_else(|| {
+        let loader = Some(loader);
+        images.push(Image { loader, ..image });
+        images.len() - 1
+    });
+    images[index].names.push(name);
+    index
 }
 
 /// Whether the search ends here, with a library or with an error.

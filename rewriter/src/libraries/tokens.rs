@@ -6,7 +6,7 @@ use std::path::Path;
 
 use weavec_loader::paths::{self, ORIGIN};
 
-use crate::elf::{LinkChanges, Links, SearchPath};
+use super::{LinkChanges, Links, SearchPath};
 use crate::error::{Error, Result};
 
 pub fn expand(text: &OsStr, values: &[(&str, &OsStr)]) -> OsString {

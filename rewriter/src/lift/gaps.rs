@@ -92,7 +92,7 @@ pub fn explore<A: Architecture>(program: &Program, parts: &[Part], pointers: &Ad
         edges: gaps.iter().rev().map(|gap| gap.start).collect(),
         mentioned: mentions
             .iter()
-            .chain([pointers])
+            .chain([pointers, &program.likely_functions])
             .flat_map(Addresses::all)
             .copied()
             .filter(in_gap)
@@ -140,7 +140,8 @@ impl<D: Decode> Explorer<'_, D> {
                 }
                 if matches!(self.byte(address), Some(Byte::Unknown | Byte::Leader))
                     && !self.data.contains(&address)
-                    && !self.program.names_all_functions
+                    && (!self.program.names_all_functions
+                        || self.program.likely_functions.contains(address))
                     && self.is_followed_by_code(address)
                     && plausible::is_function::<A>(self.program, address, &mut self.decoder)
                 {

@@ -8,7 +8,7 @@ use gimli::{
 };
 use weavec_arch::Address;
 
-use super::{Bytes, bytes};
+use super::{Bytes, Trace, bytes};
 use crate::error::{Error, Result};
 use crate::program::Segments;
 
@@ -26,13 +26,35 @@ fn unreadable(error: gimli::Error) -> Error {
 #[derive(Clone, Debug)]
 pub struct Frame {
     pub range: Range<Address>,
-    /// Where its description lies.
-    pub description: Address,
+    pub rules: Rules,
     pub personality: Option<Pointer>,
     pub exception_table: Option<Address>,
     pub is_signal_frame: bool,
     /// It holds absolute addresses, which the loader would have to relocate in a copy.
     pub needs_relocation: bool,
+    /// Code that was outlined from it works in its frame.
+    pub is_lent: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Rules {
+    /// By the description at this address.
+    Described(Address),
+    Traced(Box<Trace>),
+}
+
+impl Frame {
+    pub fn description(&self) -> Option<Address> {
+        match self.rules {
+            Rules::Described(address) => Some(address),
+            Rules::Traced(_) => None,
+        }
+    }
+
+    /// Whether its rules are right only at calls.
+    pub fn is_approximate(&self) -> bool {
+        matches!(&self.rules, Rules::Traced(trace) if !trace.is_exact)
+    }
 }
 
 pub struct Frames<'a> {
@@ -74,7 +96,7 @@ impl<'a> Frames<'a> {
         Ok(frames)
     }
 
-    pub(super) fn of_section(address: Address, data: &'a [u8]) -> gimli::Result<Self> {
+    pub fn of_section(address: Address, data: &'a [u8]) -> gimli::Result<Self> {
         let mut frames = Self::at(address, data);
         let (section, bases) = (frames.section, frames.bases.clone());
         let mut entries = section.entries(&bases);
@@ -119,7 +141,8 @@ impl<'a> Frames<'a> {
         let exception_table = entry.lsda().map(|pointer| Address(pointer.pointer()));
         self.all.push(Frame {
             range: start..start + entry.len(),
-            description,
+            rules: Rules::Described(description),
+            is_lent: false,
             personality: entry.personality(),
             exception_table: exception_table.filter(|at| at.0 != 0 && !own_bytes.contains(at)),
             is_signal_frame: entry.is_signal_trampoline(),

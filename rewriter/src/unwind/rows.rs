@@ -7,7 +7,7 @@ use gimli::{AArch64, CfaRule, RegisterRule, UnwindContext, UnwindExpression};
 use weavec_arch::buffer::FrameMark;
 use weavec_arch::{Address, Convention, Register};
 
-use super::{Frame, Frames};
+use super::{Frame, Frames, Rules, Trace};
 
 /// Call frame instructions, each with the offset in the code at which it takes effect.
 pub type Steps = Vec<(u32, Step)>;
@@ -66,7 +66,10 @@ impl Rows {
         convention: &Convention,
         context: &mut UnwindContext<usize>,
     ) -> Option<Self> {
-        let description = frames.parse(frame.description).ok()?;
+        let description = match &frame.rules {
+            Rules::Described(at) => frames.parse(*at).ok()?,
+            Rules::Traced(trace) => return Some(Self::traced(trace, convention)),
+        };
         let return_address = description.cie().return_address_register().0;
         let mut table = description
             .rows(&frames.section, &frames.bases, context)
@@ -115,6 +118,31 @@ impl Rows {
         }
         (return_address == convention.return_address_column && !rows.is_empty())
             .then_some(Self(rows))
+    }
+
+    fn traced(trace: &Trace, convention: &Convention) -> Self {
+        let on_entry = Self::on_entry(convention).0.remove(0);
+        let rows = trace.states.iter().map(|&(start, state)| {
+            let saves = (0..)
+                .zip(&trace.body.saves)
+                .filter(|(bit, _)| state.saved >> bit & 1 != 0);
+            let saves = saves.map(|(_, &(column, at))| {
+                (
+                    gimli::Register(column),
+                    Step::Offset(gimli::Register(column), at),
+                )
+            });
+            Row {
+                start,
+                cfa: match state.cfa() {
+                    (true, offset) => Cfa::Offset(column(convention.frame_pointer), offset),
+                    (false, offset) => Cfa::Offset(column(convention.stack_pointer), offset),
+                },
+                rules: Rc::new(on_entry.rules.iter().cloned().chain(saves).collect()),
+                ..on_entry
+            }
+        });
+        Self(rows.collect())
     }
 
     fn at(&self, address: Address) -> &Row {

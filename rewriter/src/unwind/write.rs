@@ -120,7 +120,7 @@ impl FrameWriter {
             .chain(&added.all)
             .filter(|frame| !frame.range.is_empty());
         let mut entries: Vec<_> = frames
-            .map(|frame| (frame.range.start, frame.description))
+            .filter_map(|frame| Some((frame.range.start, frame.description()?)))
             .collect();
         entries.sort();
 
