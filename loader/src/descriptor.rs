@@ -74,4 +74,6 @@ pub mod flags {
     pub const FRAME_VARIABLES: u32 = 2;
     /// Its code may read whole data segments, redzones and all.
     pub const SCANS_DATA: u32 = 1 << 8;
+    /// Its excluded code cannot write to the heap, nor call anything that would.
+    pub const EXCLUDED_CODE_ONLY_READS: u32 = 1 << 9;
 }

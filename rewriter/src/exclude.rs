@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use rayon::prelude::*;
-use weavec_arch::Address;
+use weavec_arch::{AccessForm, Address, Architecture, Flow, RegisterSet, Role};
 use weavec_loader::name::Name;
 use weavec_loader::pattern::{Glob, Scope, parse_range};
 
 use crate::Setting;
+use crate::analyse::Function;
 use crate::lift::Lifted;
+use crate::program::Program;
 use crate::program::{Addresses, Ranges};
 
 /// One `--exclude`.
@@ -101,6 +103,47 @@ pub fn find<'a>(
         all.extend(found);
     }
     (Ranges::new(all), met)
+}
+
+/// Whether there is excluded code, and it can be blamed for no write to the heap: it stores only
+/// to its frame and to fixed places, and calls nothing but itself.
+pub fn only_reads<A: Architecture>(program: &Program, lifted: &Lifted, excluded: &Ranges) -> bool {
+    let (mut decoder, mut context) = (A::decoder(&program.segments), gimli::UnwindContext::new());
+    let is_harmless = |function: &Function, index: usize| {
+        let instruction = &function.instructions[index];
+        let frame =
+            RegisterSet::from(function.cfa(index).map(|it| it.0)) | A::CONVENTION.stack_pointer;
+        let may_write = instruction.access.is_some_and(|access| match access.form {
+            AccessForm::Fixed => false,
+            AccessForm::Plain => {
+                let is_direct =
+                    access.operand.index.is_none() && access.operand.registers().intersects(frame);
+                access.store && !is_direct
+            }
+            AccessForm::Irregular | AccessForm::Unknown => true,
+        });
+        let stays = |target| excluded.contains(target) || function.index_of(target).is_some();
+        !may_write
+            && !matches!(instruction.role, Role::Barrier | Role::Unusual)
+            && !matches!(instruction.flow, Flow::IndirectCall | Flow::IndirectJump)
+            && instruction.flow.target().is_none_or(stays)
+    };
+    let has_excluded = |part: &usize| excluded.size_within(&lifted.parts[*part].range) > 0;
+    let copied = lifted.functions.iter().flatten();
+    let copied = Ranges::new(copied.map(|&part| lifted.parts[part].range.clone()));
+    let mut functions = (lifted.functions.iter()).filter(|parts| parts.iter().any(has_excluded));
+    !excluded.is_empty()
+        && excluded.without(&copied).is_empty()
+        && functions.all(|parts| {
+            let function =
+                Function::decode::<A>(program, lifted, parts, &mut decoder, &mut context);
+            let is_excluded =
+                |&index: &usize| excluded.contains(function.instructions[index].address);
+            function.is_whole
+                && (0..function.instructions.len())
+                    .filter(is_excluded)
+                    .all(|it| is_harmless(&function, it))
+        })
 }
 
 /// Adds what symbols leave out: `.cold` parts that were stripped of theirs, and missing sizes.

@@ -5,13 +5,13 @@
 
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use weavec_loader::descriptor::Descriptor;
+use weavec_loader::descriptor::{Descriptor, flags};
 use weavec_loader::image::Image;
 
 use crate::module::Module;
 use crate::os;
 
-static ANY_EXCLUDED: AtomicBool = AtomicBool::new(false);
+static ANY_EXCLUDED_WRITER: AtomicBool = AtomicBool::new(false);
 
 /// Whether the program has poisoned some file's data.
 static ANY_POISONED: AtomicBool = AtomicBool::new(false);
@@ -39,9 +39,9 @@ pub fn is_excluded(address: usize) -> bool {
     at(address).is_some_and(|image| image.is_excluded(address))
 }
 
-/// Whether any image so far has had excluded code.
-pub fn any_excluded() -> bool {
-    ANY_EXCLUDED.load(Ordering::Relaxed)
+/// Whether any image so far has had excluded code that may write to the heap.
+pub fn any_excluded_writer() -> bool {
+    ANY_EXCLUDED_WRITER.load(Ordering::Relaxed)
 }
 
 /// Makes the pointers that the rewriter added to a relocated image read-only.
@@ -52,8 +52,9 @@ pub fn adopt(descriptor: &'static Descriptor) {
             "a file in this process was guarded by another version; guard all files with one"
         ));
     };
-    if !image.locate(descriptor.excluded).is_empty() {
-        ANY_EXCLUDED.store(true, Ordering::Relaxed);
+    let only_reads = descriptor.flags & flags::EXCLUDED_CODE_ONLY_READS != 0;
+    if !only_reads && !image.locate(descriptor.excluded).is_empty() {
+        ANY_EXCLUDED_WRITER.store(true, Ordering::Relaxed);
     }
     crate::stack::adopt(image);
     crate::globals::adopt(image);

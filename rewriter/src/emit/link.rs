@@ -78,8 +78,12 @@ pub fn link<A: Architecture>(
         constants.append(&translation::build(layout, &program.code.span()));
         let address_map = constants.append(&encode_address_map(layout));
         (constants.bytes).resize(constants.bytes.len().next_multiple_of(8), 0);
+        let only_reads = crate::exclude::only_reads::<A>(program, lifted, excluded);
         let excluded = constants.append(Vec::from_iter(excluded.iter().map(span)).as_bytes());
         let mut descriptor = describe(program, layout, address_map, excluded, checks);
+        if only_reads {
+            descriptor.flags |= descriptor::flags::EXCLUDED_CODE_ONLY_READS;
+        }
         write_frame_tables(layout, &mut constants, &mut descriptor);
         super::globals::describe(&program.globals, &mut constants, &mut descriptor);
         constants.bytes[..size_of::<Descriptor>()].copy_from_slice(descriptor.as_bytes());

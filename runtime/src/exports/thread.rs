@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::next::{self, Symbol};
 use crate::os::{self, signal::Mask};
 use crate::thread::{self, Launch, Routine, Thread};
-use crate::{signals, sweep};
+use crate::{linking, signals, sweep};
 
 pub static MAKECONTEXT: Symbol = Symbol::new("makecontext\0", None);
 
@@ -25,10 +25,14 @@ unsafe extern "C" fn pthread_create(
 ) -> c_int {
     super::start();
     let sweep_signal_blocked = os::local().sweep_signal_blocked.get();
+    // SAFETY: the attributes are the caller's.
+    let asked = unsafe { attributes.as_ref() };
+    let planned_stack = (!linking::allocators_are_whole()).then(|| os::planned_stack(asked));
     let Some(thread) = thread::announce(Launch {
         routine,
         argument,
         sweep_signal_blocked,
+        planned_stack,
     }) else {
         // SAFETY: the program's own call. The thread is registered when it first allocates.
         return unsafe { next::pthread_create(id, attributes, routine, argument) };

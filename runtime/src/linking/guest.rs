@@ -2,6 +2,8 @@
 
 use alloc::format;
 use alloc::string::String;
+use core::sync::atomic::AtomicU32;
+use core::time::Duration;
 
 use super::edits::Edits;
 use super::tables::Tables;
@@ -40,6 +42,24 @@ fn obstacle() -> Option<String> {
         return Some(format!("malloc comes from {}", path_of(other)));
     }
     // A sweep's signal would cut short any other wait that began before the runtime came.
-    (!os::single_threaded() && !tasks::others_wait_on_futexes())
+    (!os::single_threaded() && !others_come_to_rest())
         .then(|| "other threads are already at work".into())
+}
+
+/// Gives the other threads a moment, since one may have just been started or woken.
+fn others_come_to_rest() -> bool {
+    const PATIENCE: Duration = Duration::from_millis(250);
+    const INTERVAL: Duration = Duration::from_millis(2);
+    let deadline = os::now() + PATIENCE;
+    loop {
+        // If none ran between two looks, there was a moment at which all were waiting.
+        let first = tasks::others_waiting_on_futexes();
+        if first.is_some() && first == tasks::others_waiting_on_futexes() {
+            return true;
+        }
+        if os::now() > deadline {
+            return false;
+        }
+        os::wait(&AtomicU32::new(0), 0, Some(INTERVAL));
+    }
 }

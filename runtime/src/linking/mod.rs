@@ -4,6 +4,7 @@
 //! rebinds: it rewrites the slots that the dynamic loader has filled, and the symbol entries from
 //! which it will fill more. Who allocates is settled before the first block is handed out.
 
+pub mod copies;
 mod detour;
 pub mod early;
 mod edits;

@@ -103,7 +103,7 @@ pub fn mismatch(address: usize, allocated_by: &str, released_by: &str, caller: &
 /// The heap found, during `caller`, that the byte at `address` no longer holds poison.
 pub fn damaged_poison(address: usize, caller: &Caller) {
     // Nothing tells a write by excluded code from any other that was not checked.
-    if !damage::is_expected(address) && !images::any_excluded() {
+    if !damage::is_expected(address) && !images::any_excluded_writer() {
         raise_in_call(
             Kind::of_touching(address),
             Action::EarlierWrite,

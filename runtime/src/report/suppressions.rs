@@ -40,7 +40,8 @@ pub fn usable(name: &str, text: &str) -> Vec<Rule> {
 
 /// The rules, or what is wrong with them, by line number.
 fn parse(text: &str) -> impl Iterator<Item = (usize, Result<Rule, String>)> {
-    let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
+    let lines = text.trim_start_matches('\u{FEFF}').lines();
+    let lines = lines.flat_map(|line| line.split('\r')).map(str::trim);
     (1..)
         .zip(lines)
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
@@ -202,7 +203,7 @@ mod tests {
     #[test]
     fn untidy_files_parse_and_bad_lines_are_numbered() {
         let text = "\u{FEFF}function:a \r\n\r\n  # note\r\nfun:a\r\nmemory-fault function:a\n\
-                    function:\naddress:a+12\naddress:a+0x2-0x1\nfunction:a\\b\n\tlibrary:b";
+                    function:\naddress:a+12\naddress:a+0x2-0x1\nfunction:a\\b\r\tlibrary:b";
         let (good, bad): (Vec<_>, Vec<_>) = parse(text).partition(|(_, rule)| rule.is_ok());
         let numbers = |rules: Vec<(usize, _)>| Vec::from_iter(rules.iter().map(|rule| rule.0));
         assert_eq!(numbers(good), [1, 10]);

@@ -66,6 +66,8 @@ pub struct Launch {
     pub routine: Routine,
     pub argument: *mut c_void,
     pub sweep_signal_blocked: bool,
+    /// The stack that was asked for, if libc may not allocate to tell where it is.
+    pub planned_stack: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -148,7 +150,8 @@ impl Thread {
             self.launch.take()
         };
         if let Some(thread) = registered() {
-            thread.set_stack(os::thread_stack());
+            let planned = launch.and_then(|launch| launch.planned_stack);
+            thread.set_stack(planned.map_or_else(os::thread_stack, os::estimated_thread_stack));
         }
         launch
     }

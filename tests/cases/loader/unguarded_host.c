@@ -3,7 +3,7 @@
 //@ host: unguarded
 //@ plugin: lib/guarded.c guarded
 //@ bug opened deep_bound two_copies kept_pointer_to_free: heap-use-after-free "40-byte region"
-//@ bug idle_thread: heap-use-after-free "40-byte region"
+//@ bug idle_thread thread_comes_to_rest: heap-use-after-free "40-byte region"
 //@   not-emulated: /proc gives the system call numbers of the host
 //@ ok: earlier_blocks outlives_plugin
 //@   peak-mib: 200
@@ -11,6 +11,7 @@
 //@   notes: "heap checks are off" "LD_PRELOAD=" libweavec-rt-
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include "plugins.h"
 
@@ -62,6 +63,29 @@ SCENARIO(idle_thread) {
     const char *await = "until grep -qs '^202 ' /proc/$PPID/task/*/syscall; do sleep 0.01; done";
     CHECK(pclose(popen(await, "r")) == 0);
     trade_alone(RTLD_NOW);
+}
+
+static volatile int is_open;
+
+// Is at work until the first thread waits, as the runtime does between two looks at this one.
+static void *rest_when_awaited(void *lock) {
+    for (int call = 0; call != SYS_futex && !is_open;) {
+        FILE *file = fopen("/proc/self/syscall", "r");
+        CHECK(file);
+        if (fscanf(file, "%d", &call) != 1) call = 0;
+        fclose(file);
+    }
+    return wait_for_lock(lock);
+}
+
+SCENARIO(thread_comes_to_rest) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_t thread;
+    pthread_mutex_lock(&lock);
+    CHECK(pthread_create(&thread, NULL, rest_when_awaited, &lock) == 0);
+    struct plugin plugin = open_plugin("libguarded.so", RTLD_NOW);
+    is_open = 1;
+    trade(plugin, plugin, plugin);
 }
 
 SCENARIO(busy_thread) {

@@ -57,6 +57,17 @@ fn the_writes_and_calls_of_excluded_code_are_not_reported() -> Result<()> {
 }
 
 #[test]
+fn damage_is_still_found_later_unless_excluded_code_may_have_done_it() -> Result<()> {
+    let project = faulty("exclude-damage")?;
+    project.guard("in/reader -o out/main --exclude library::reads")?;
+    project.output("out/main reads")?;
+    project.ensure_stopped("out/main has_kernel_write")?;
+    project.guard("in/reader -o out/main --exclude has_kernel_write")?;
+    project.output("out/main has_kernel_write")?;
+    Ok(())
+}
+
+#[test]
 fn a_library_is_excluded_by_its_name_or_its_functions() -> Result<()> {
     let project = Project::new("exclude-library")?;
     project.link("in/liba.so.1", "-DSELF=a -DID=1 -Wl,-soname,liba.so.1")?;

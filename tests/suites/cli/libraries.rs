@@ -288,6 +288,18 @@ fn origin_in_a_call_of_dlopen_prefers_the_new_folder_to_the_old() -> Result<()> 
 }
 
 #[test]
+fn opening_an_original_by_another_name_gives_the_loaded_copy() -> Result<()> {
+    let project = chain("libs-other-name", RPATH)?;
+    project.link("in/lib/liba.so", "-DSELF=a -DID=1")?;
+    project.guard("in/main -o out/main --with-libs")?;
+    symlink("liba.so", project.path("in/lib/libalias.so"))?;
+    project.ensure_stopped("out/main open libalias.so bug")?;
+    project.link("in/lib/libother.so", "-DSELF=a -DID=3")?;
+    assert_eq!(project.output("out/main open libother.so")?, "3 0\n");
+    Ok(())
+}
+
+#[test]
 fn opening_an_original_by_its_path_gives_the_loaded_copy() -> Result<()> {
     let project = chain("libs-original", RPATH)?;
     project.link("in/lib/liba.so", "-DSELF=a -DID=1")?;

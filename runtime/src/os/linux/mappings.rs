@@ -40,7 +40,8 @@ pub fn for_each(buffer: &mut [u8], mut visit: impl FnMut(Range<usize>, Sharing))
 }
 
 fn parse_data_mapping(line: &[u8]) -> Option<(Range<usize>, Sharing)> {
-    const SHARED_MEMORY: [&[u8]; 6] = [
+    const SHARED_MEMORY: [&[u8]; 7] = [
+        b"/anon_hugepage",
         b"/dev/shm/",
         b"/dev/zero",
         b"/dev/hugepages/",
@@ -254,6 +255,8 @@ mod tests {
             ("rw-s", "/var/db", Some(Sharing::Shared)),
             ("r--s", "/var/db", None),
             ("r--s", "/dev/shm/x (deleted)", Some(Sharing::Shared)),
+            ("r--s", "/anon_hugepage (deleted)", Some(Sharing::Shared)),
+            ("rw-s", "/dev/hugepages/db", Some(Sharing::Shared)),
             ("rw-s", "/dev/dri/card0", None),
             ("rw-s", "anon_inode:[io_uring]", None),
             ("r--p", "[vvar]", None),

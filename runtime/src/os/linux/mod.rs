@@ -174,6 +174,32 @@ pub fn main_stack() -> Range<usize> {
     end.saturating_sub(limit.rlim_cur.min(LARGEST) as usize)..end
 }
 
+/// The start and size of the stack that these attributes, or else the defaults, ask for. The start
+/// means nothing unless the program brings the memory.
+pub fn planned_stack(attributes: Option<&libc::pthread_attr_t>) -> (usize, usize) {
+    let mut defaults = core::mem::MaybeUninit::uninit();
+    let (mut start, mut len) = (core::ptr::null_mut(), 0);
+    // SAFETY: the attributes are initialised, and the defaults own no memory.
+    unsafe {
+        libc::pthread_attr_init(defaults.as_mut_ptr());
+        let attributes = attributes.unwrap_or(defaults.assume_init_ref());
+        libc::pthread_attr_getstack(attributes, &mut start, &mut len);
+        libc::pthread_attr_getstacksize(attributes, &mut len);
+    }
+    (start as usize, len)
+}
+
+/// Nearly [`thread_stack`], from what [`planned_stack`] gave, and without allocating.
+pub fn estimated_thread_stack((start, len): (usize, usize)) -> Range<usize> {
+    // SAFETY: it has no preconditions.
+    let record = unsafe { libc::pthread_self() } as usize;
+    // glibc keeps its record of a thread at the top of the stack.
+    match record.wrapping_sub(start) < len {
+        true => start..start + len,
+        false => record.saturating_sub(len) + super::PAGE..record,
+    }
+}
+
 /// The stack of a thread that `pthread_create` started. This allocates.
 pub fn thread_stack() -> Range<usize> {
     let mut attributes = core::mem::MaybeUninit::uninit();

@@ -33,17 +33,27 @@ pub fn for_each(buffer: &mut [u8], mut visit: impl FnMut(u32)) -> Option<()> {
     })
 }
 
-/// Whether every other thread is asleep on a lock, a condition or the like.
-pub fn others_wait_on_futexes() -> bool {
-    let is_waiting = |tid| {
-        let mut line = [0; 16];
-        let len = open_task_file(tid, "syscall")?.read_at(0, &mut line)?;
-        let number = parse_number(line[..len].split(|&byte| byte == b' ').next()?, 10)?;
-        Some(number == libc::SYS_futex as usize)
+/// If every other thread is asleep on a lock, a condition or the like: a number that changes when
+/// any of them runs.
+pub fn others_waiting_on_futexes() -> Option<usize> {
+    let switches_so_far = |tid| {
+        let mut buffer = [0; 1024];
+        let switches = match status(tid, &mut buffer) {
+            Status::Absent => return Some(0),
+            Status::Asleep { switches, .. } => switches,
+            Status::Running { .. } | Status::Unknown => return None,
+        };
+        let len = open_task_file(tid, "syscall")?.read_at(0, &mut buffer)?;
+        let number = parse_number(buffer[..len].split(|&byte| byte == b' ').next()?, 10)?;
+        (number == libc::SYS_futex as usize).then_some(switches + tid as usize)
     };
-    let (me, mut all) = (super::tid(), true);
-    let visit = |tid| all &= tid == me || is_waiting(tid) == Some(true);
-    for_each(&mut [0; 1024], visit).is_some() && all
+    let (me, mut total) = (super::tid(), Some(0));
+    for_each(&mut [0; 1024], |tid| {
+        if tid != me {
+            total = total.and_then(|total| Some(total + switches_so_far(tid)?));
+        }
+    })?;
+    total
 }
 
 pub fn exists(tid: u32) -> bool {
