@@ -82,7 +82,7 @@ fn output(arguments: &Arguments) -> Result<String, Error> {
     })
 }
 
-/// All the input, in which each report stands for some of the lines.
+/// All the input, in which each report stands for some of the lines, or none if it was JSON.
 #[derive(Default)]
 struct Log {
     lines: Vec<String>,
@@ -119,7 +119,10 @@ impl Log {
         let (mut text, mut done) = (String::new(), 0);
         for (report, extent) in self.reports.iter().zip(&self.extents) {
             text += &copy(&self.lines[done..extent.start]);
-            text += &report.to_string();
+            text += &match &self.lines[extent.clone()] {
+                [] => report.to_string(),
+                lines => copy(&text::rename(lines, report)),
+            };
             done = extent.end;
         }
         text + &copy(&self.lines[done..])

@@ -2,17 +2,20 @@
 
 #[cfg(feature = "std")]
 mod parse;
+#[cfg(feature = "std")]
+mod rename;
 #[cfg(all(test, feature = "std"))]
 mod tests;
 
 use alloc::collections::BTreeSet;
+use alloc::string::String;
 use core::fmt::{self, Display, Formatter};
 
 use crate::{Frame, Printable, Report};
 #[cfg(feature = "std")]
 pub use parse::parse;
 #[cfg(feature = "std")]
-pub(crate) use parse::parse_with_lines;
+pub(crate) use {parse::parse_with_lines, rename::rename};
 
 const SUPPRESS: &str = "To suppress this, add to the WEAVEC_RT_SUPPRESSIONS file:";
 const BUILD_IDS: &str = "Build ids, for weavec-symbolize:";
@@ -60,10 +63,7 @@ pub fn whereabouts(report: &Report) -> impl Display {
 pub fn stack(frames: &[Frame]) -> impl Display {
     fmt::from_fn(move |out| {
         for (number, frame) in frames.iter().enumerate() {
-            let function = frame.in_function();
-            write!(out, "    #{number} {}{function}", frame.address)?;
-            (frame.source.iter()).try_for_each(|source| write!(out, " {source}"))?;
-            writeln!(out, " {}", frame.in_module())?;
+            writeln!(out, "    #{number} {}", frame_line(frame))?;
         }
         if frames.is_empty() {
             writeln!(out, "    <empty stack>")?;
@@ -72,8 +72,16 @@ pub fn stack(frames: &[Frame]) -> impl Display {
     })
 }
 
-fn write_lines(out: &mut Formatter<'_>, lines: &[impl AsRef<str>]) -> fmt::Result {
-    (lines.iter()).try_for_each(|line| writeln!(out, "{}", Printable(line.as_ref())))
+fn frame_line(frame: &Frame) -> impl Display {
+    fmt::from_fn(|out| {
+        write!(out, "{}{}", frame.address, frame.in_function())?;
+        (frame.source.iter()).try_for_each(|source| write!(out, " {source}"))?;
+        write!(out, " {}", frame.in_module())
+    })
+}
+
+fn write_lines(out: &mut Formatter<'_>, lines: &[String]) -> fmt::Result {
+    (lines.iter()).try_for_each(|line| writeln!(out, "{}", Printable(line)))
 }
 
 /// Only of the modules with nameless frames, which someone will want to look up.

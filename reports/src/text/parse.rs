@@ -11,9 +11,13 @@ use regex_lite::{Captures, Regex};
 use super::SUPPRESS;
 use crate::{Access, Address, Event, Frame, Leak, Report, Source};
 
+/// A report that was cut short must not take in the rest of a long log.
+const MAX_LINES: usize = 10_000;
+const MAX_HEADING: usize = 4;
+
 macro_rules! patterns {
     ($($name:ident = $pattern:literal;)*) => {
-        $(static $name: LazyLock<Regex> =
+        $(pub(super) static $name: LazyLock<Regex> =
             LazyLock::new(|| Regex::new($pattern).expect("the pattern is valid"));)*
     };
 }
@@ -45,7 +49,11 @@ pub(crate) fn parse_with_lines(log: &str) -> Vec<(Report, Range<usize>)> {
     let mut found = Vec::new();
     let mut open: Option<Reader> = None;
     for (number, line) in log.lines().map(str::trim_end).enumerate() {
-        if let Some(start) = START.captures(line) {
+        if let Some(start) = line
+            .contains("ERROR: ")
+            .then(|| START.captures(line))
+            .flatten()
+        {
             found.extend(
                 open.replace(Reader::new(&start, number))
                     .map(Reader::finish),
@@ -56,7 +64,7 @@ pub(crate) fn parse_with_lines(log: &str) -> Vec<(Report, Range<usize>)> {
                 let next = reader.next_leak(number);
                 found.push(std::mem::replace(reader, next).finish());
             }
-            if reader.take(line, number) == Progress::Ended {
+            if reader.take(line, number) == Progress::Ended || reader.lines.len() > MAX_LINES {
                 found.extend(open.take().map(Reader::finish));
             }
         }
@@ -159,7 +167,9 @@ impl Reader {
     fn take_prose(&mut self, line: &str) {
         match self.part {
             Part::Heading if line == "<empty stack>" => self.part = Part::Stack,
-            Part::Heading if !line.is_empty() => self.take_heading(line),
+            Part::Heading if !line.is_empty() && self.report.heading.len() < MAX_HEADING => {
+                self.take_heading(line)
+            }
             Part::Stack if line.contains(" is ") => {
                 self.part = Part::Position;
                 self.report.position.push(line.into());
@@ -247,7 +257,7 @@ fn is_sanitizer(frame: &Frame) -> bool {
         || (file.is_empty() && ["malloc", "calloc", "realloc", "free"].contains(&function))
 }
 
-fn parse_frame(line: &Captures<'_>) -> Frame {
+pub(super) fn parse_frame(line: &Captures<'_>) -> Frame {
     let text = |found: &Captures<'_>, group| found.get(group).map(|it| it.as_str().to_owned());
     let mut frame = Frame {
         address: address(line, 2).unwrap_or_default(),

@@ -1,5 +1,5 @@
-use super::parse;
-use crate::{Access, Address, Leak, Report, deduplicate};
+use super::{parse, rename};
+use crate::{Access, Address, Frame, Leak, Report, deduplicate};
 
 /// As version 0.1.0 writes it.
 const OURS: &str = "\
@@ -89,6 +89,23 @@ fn a_report_that_is_cut_anywhere_keeps_its_kind() {
     for end in (start..OURS.len()).step_by(3) {
         assert_eq!(only(&OURS[..end]).kind, "heap-use-after-free", "{end}");
     }
+}
+
+#[test]
+fn naming_changes_only_nameless_frames_and_their_numbers() {
+    let mut report = only(OURS);
+    let named = |function: &str, inlined| Frame {
+        function: Some(function.into()),
+        inlined,
+        ..report.stack[3].clone()
+    };
+    let calls = [named("inner", true), named("outer", false)];
+    report.stack.splice(3..4, calls);
+    let untidy = |text: &str| {
+        let text = text.replace("freed by", "another thread's line\nfreed by");
+        Vec::from_iter(text.lines().map(|line| format!("12:00 {line}")))
+    };
+    assert_eq!(rename(&untidy(OURS), &report), untidy(&report.to_string()));
 }
 
 #[test]
