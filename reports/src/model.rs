@@ -200,9 +200,11 @@ impl From<Address> for String {
 }
 
 impl TryFrom<String> for Address {
-    type Error = core::num::ParseIntError;
+    type Error = String;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        u64::from_str_radix(text.trim_start_matches("0x"), 16).map(Self)
+        u64::from_str_radix(text.trim_start_matches("0x"), 16)
+            .map(Self)
+            .map_err(|_| alloc::format!("`{text}` is no hexadecimal address"))
     }
 }
