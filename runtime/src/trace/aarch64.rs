@@ -3,9 +3,9 @@
 use core::arch::asm;
 use core::mem::offset_of;
 
-use super::rule::{Rule, Saved};
+use super::rule::Saved;
 use super::stack::Stack;
-use crate::os;
+use crate::os::{self, Registers};
 
 const WORD: usize = size_of::<usize>();
 
@@ -88,8 +88,9 @@ impl Caller {
 
     /// The code that a signal interrupted.
     pub fn interrupted(context: &libc::ucontext_t) -> Self {
-        let libc::mcontext_t { pc, sp, regs, .. } = &context.uc_mcontext;
-        let [pc, sp, fp, link] = [*pc, *sp, regs[29], regs[30]].map(|value| value as usize);
+        let Registers {
+            pc, sp, fp, link, ..
+        } = *os::registers(context);
         Self::linked(pc.wrapping_add(1), sp, fp, link)
     }
 }
@@ -237,18 +238,8 @@ impl Places {
 
 /// The code that was interrupted by the signal whose frame is at `sp`.
 pub fn before_signal(sp: usize, stack: &mut Stack) -> Option<Caller> {
-    const REGISTERS: usize =
-        size_of::<libc::siginfo_t>() + offset_of!(libc::ucontext_t, uc_mcontext.regs);
-    // `sp` and `pc` follow `x30`.
-    let [fp, link, sp, pc] =
-        [29, 30, 31, 32].map(|n| stack.read(sp.wrapping_add(REGISTERS + n * WORD)));
+    let registers = os::signal_registers(sp, |address| stack.read(address))?;
+    let first = registers.wrapping_add(offset_of!(Registers, fp));
+    let [fp, link, sp, pc] = [0, 1, 2, 3].map(|n| stack.read(first.wrapping_add(n * WORD)));
     Some(Caller::linked(pc?.wrapping_add(1), sp?, fp?, link?))
-}
-
-/// The kernel's signal return has no table, and is known by its instructions.
-pub fn rule_without_table(return_address: usize) -> Option<Rule> {
-    const MOV_X8_RT_SIGRETURN: u32 = 0xD280_1168;
-    const SVC_0: u32 = 0xD400_0001;
-    let is = |offset, word| os::instruction_at(return_address.wrapping_add(offset)) == Some(word);
-    (is(0, MOV_X8_RT_SIGRETURN) && is(4, SVC_0)).then_some(Rule::SIGNAL)
 }

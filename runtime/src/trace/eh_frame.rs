@@ -1,13 +1,12 @@
 //! Derives unwinding rules from a module's `.eh_frame`, without allocating or locking.
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, Register,
-    RegisterRule, UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
+    BaseAddresses, CfaRule, EhFrame, EndianSlice, NativeEndian, Operation, Register, RegisterRule,
+    UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
 };
 
 use super::machine::{FRAME_POINTER, STACK_POINTER, VENDOR};
 use super::rule::{Base, Rule, Saved};
-use crate::module::Module;
 
 /// Room for any table that a compiler or assembly programmer writes.
 struct OnStack;
@@ -17,23 +16,18 @@ impl UnwindContextStorage<usize> for OnStack {
     type Stack = [UnwindTableRow<usize, Self>; 8];
 }
 
-/// The rule for the frame that is executing the instruction at `address`.
-pub fn rule_at(address: usize) -> Option<Rule> {
-    let header_at = Module::at(address)?.unwind_index()?;
-    let bases = BaseAddresses::default().set_eh_frame_hdr(header_at as u64);
-    let header = EhFrameHdr::from(table_at(header_at))
-        .parse(&bases, size_of::<usize>() as u8)
-        .ok()?;
-    let entry_at = header.table()?.lookup(address as u64, &bases).ok()?;
-    let entry_at = entry_at.direct().ok()? as usize;
-
+/// The rule that the FDE at `entry_at` gives for the instruction at `address`.
+///
+/// # Safety
+/// A module's own index led to `entry_at`.
+pub unsafe fn rule_in_entry(entry_at: usize, address: usize) -> Option<Rule> {
     // A guarded image has two `.eh_frame`s, so the section is taken to start at this entry's CIE.
     // SAFETY: the index points at an entry, which starts with its length and the CIE's distance.
     let cie_distance = unsafe { ((entry_at + 4) as *const u32).read_unaligned() };
     let section_at = (entry_at + 4).checked_sub(cie_distance as usize)?;
     let mut section = EhFrame::from(table_at(section_at));
     section.set_vendor(VENDOR);
-    let bases = bases.set_eh_frame(section_at as u64);
+    let bases = BaseAddresses::default().set_eh_frame(section_at as u64);
     let offset = (entry_at - section_at).into();
     let entry = section
         .fde_from_offset(&bases, offset, EhFrame::cie_from_offset)
@@ -86,7 +80,7 @@ pub fn rule_at(address: usize) -> Option<Rule> {
 }
 
 /// A table whose length only its contents give.
-fn table_at(address: usize) -> EndianSlice<'static, NativeEndian> {
+pub fn table_at(address: usize) -> EndianSlice<'static, NativeEndian> {
     // SAFETY: only the bytes that the module's own tables declare are read, as by its exceptions.
     let bytes = unsafe { core::slice::from_raw_parts(address as *const u8, u32::MAX as usize) };
     EndianSlice::new(bytes, NativeEndian)

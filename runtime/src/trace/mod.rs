@@ -4,6 +4,9 @@ mod depot;
 mod eh_frame;
 mod heat;
 mod hot;
+#[cfg_attr(target_os = "linux", path = "eh_frame_hdr.rs")]
+#[cfg_attr(target_os = "macos", path = "compact.rs")]
+mod index;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
@@ -190,8 +193,9 @@ pub fn forget_rules() {
 fn rule_for(return_address: usize) -> Rule {
     let mut rule = None;
     // Reading the tables takes more stack than a signal handler that allocates may have.
-    side_stack::run(&mut || rule = eh_frame::rule_at(return_address.wrapping_sub(1)));
-    (rule.or_else(|| machine::rule_without_table(return_address))).unwrap_or(Rule::END)
+    side_stack::run(&mut || rule = index::rule_at(return_address.wrapping_sub(1)));
+    let without_table = || os::is_signal_return(return_address).then_some(Rule::SIGNAL);
+    rule.or_else(without_table).unwrap_or(Rule::END)
 }
 
 #[cfg(test)]

@@ -3,8 +3,9 @@
 use core::hint::select_unpredictable;
 use core::mem::offset_of;
 
-use super::rule::{Rule, Saved};
+use super::rule::Saved;
 use super::stack::Stack;
+use crate::os::{self, Registers};
 
 const WORD: usize = size_of::<usize>();
 
@@ -59,12 +60,8 @@ impl Caller {
 
     /// The code that a signal interrupted.
     pub fn interrupted(context: &libc::ucontext_t) -> Self {
-        let register = |number: i32| context.uc_mcontext.gregs[number as usize] as usize;
-        Self {
-            pc: register(libc::REG_RIP).wrapping_add(1),
-            sp: register(libc::REG_RSP),
-            fp: register(libc::REG_RBP),
-        }
+        let registers = os::registers(context);
+        Self::new(registers.pc.wrapping_add(1), registers.sp, registers.fp)
     }
 }
 
@@ -172,16 +169,11 @@ impl Places {
 /// The code that was interrupted by the signal whose frame is at `sp`.
 #[inline(always)]
 pub fn before_signal(sp: usize, stack: &mut Stack) -> Option<Caller> {
-    let registers = sp.wrapping_add(offset_of!(libc::ucontext_t, uc_mcontext.gregs));
-    let mut read = |number: i32| stack.read(registers.wrapping_add(number as usize * WORD));
+    let registers = os::signal_registers(sp, |address| stack.read(address))?;
+    let mut read = |offset| stack.read(registers.wrapping_add(offset));
     Some(Caller {
-        pc: read(libc::REG_RIP)?.wrapping_add(1),
-        sp: read(libc::REG_RSP)?,
-        fp: read(libc::REG_RBP)?,
+        pc: read(offset_of!(Registers, pc))?.wrapping_add(1),
+        sp: read(offset_of!(Registers, sp))?,
+        fp: read(offset_of!(Registers, fp))?,
     })
-}
-
-/// libc's signal return has a table, like any other code that can be unwound.
-pub fn rule_without_table(_: usize) -> Option<Rule> {
-    None
 }
