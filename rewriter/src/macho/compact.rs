@@ -194,6 +194,10 @@ impl Encoding {
         self.0 >> lowest & ((1 << width) - 1)
     }
 
+    pub fn is_absent(self) -> bool {
+        self.field(24, 4) == 0
+    }
+
     pub fn has_exception_table(self) -> bool {
         self.field(30, 1) != 0
     }
@@ -250,17 +254,38 @@ impl Encoding {
         Some(Body { size, saves })
     }
 
-    /// Pairs lie downwards from the top of the frame, each with its first register higher.
     fn aarch64(self, size: Option<i32>) -> Body {
-        const FIRST_VECTOR: u16 = 64;
-        let general = (0..5).map(|pair| (pair, 19 + 2 * pair));
-        let vector = (0..4).map(|pair| (8 + pair, FIRST_VECTOR + 8 + 2 * pair));
-        let pairs = (general.chain(vector)).filter(|&(bit, _)| self.field(bit.into(), 1) != 0);
-        let record = [30, 29].into_iter().filter(|_| size.is_none());
-        let columns = record.chain(pairs.flat_map(|(_, first)| [first, first + 1]));
-        let saves = columns.zip((1..).map(|slot| -8 * slot)).collect();
-        Body { size, saves }
+        aarch64_body(size, |pair| self.field(pair.bit, 1) != 0)
     }
+}
+
+/// Two registers that an arm64 function saves together.
+#[derive(Clone, Copy)]
+pub struct Pair {
+    /// The column of the lower-numbered one.
+    pub first: u16,
+    bit: u32,
+}
+
+/// The column of `d0`.
+pub const FIRST_VECTOR: u16 = 64;
+
+/// The pairs lie downwards from the top of the frame, each with its first register higher.
+pub fn aarch64_body(size: Option<i32>, is_saved: impl FnMut(&Pair) -> bool) -> Body {
+    let general = (0..5).map(|pair| (19 + 2 * pair, pair));
+    let vector = (0..4).map(|pair| (FIRST_VECTOR + 8 + 2 * pair, 8 + pair));
+    let pairs = (general.chain(vector)).map(|(first, bit)| Pair {
+        first,
+        bit: bit.into(),
+    });
+    let record = [30, 29].into_iter().filter(|_| size.is_none());
+    let columns = record.chain(
+        pairs
+            .filter(is_saved)
+            .flat_map(|it| [it.first, it.first + 1]),
+    );
+    let saves = columns.zip((1..).map(|slot| -8 * slot)).collect();
+    Body { size, saves }
 }
 
 const RBP: u16 = 6;

@@ -5,19 +5,19 @@ use std::ops::Range;
 
 use gimli::Pointer;
 use rayon::prelude::*;
-use weavec_arch::{Address, Architecture, Decode, Instruction, Operation, Role};
+use weavec_arch::{Address, Architecture, Decode, Flow, Instruction, Operation, Role};
 
 use super::compact::Table;
 use super::file::section_range;
-use super::{File, unwinding};
+use super::{File, prologue, unwinding};
 use crate::error::Result;
-use crate::program::{Addresses, Ranges};
+use crate::program::{Addresses, Ranges, size};
 use crate::unwind::{Frame, Frames, Rules, Trace};
 
 /// What one function shows of itself.
 struct Function {
     start: Address,
-    /// `None` unless the compact table describes it.
+    /// `None` unless the compact table or its prologue describes it.
     frame: Option<Frame>,
     /// Where it calls or jumps to, outside itself.
     callees: Vec<Address>,
@@ -67,7 +67,12 @@ pub fn frames<'a, A: Architecture>(
         .collect();
 
     let lenders = lenders(&functions);
-    let compact = Vec::from_iter(functions.into_iter().filter_map(|it| it.frame));
+    let described = Ranges::new(frames.all.iter().map(|it| it.range.clone()));
+    let is_preferred = |it: &Frame| {
+        !table.encoding_at(it.range.start).is_absent() || !described.contains(it.range.start)
+    };
+    let compact = functions.into_iter().filter_map(|it| it.frame);
+    let compact = Vec::from_iter(compact.filter(is_preferred));
     let covered = Ranges::new(compact.iter().map(|it| it.range.clone()));
     frames.all.retain(|it| !covered.contains(it.range.start));
     frames.all.extend(compact);
@@ -87,30 +92,29 @@ impl Function {
         decoder: &mut impl Decode,
     ) -> Self {
         let (start, convention) = (extent.start, &A::CONVENTION);
-        let code = decode(extent, data, decoder);
-        let range = start..code.last().map_or(start, Instruction::end);
+        let (code, end) = decode(extent, data, A::INSTRUCTION_ALIGNMENT, decoder);
+        let range = start..end;
         let encoding = table.encoding_at(start);
-        let body = encoding.body(file.instruction_set, start, &file.segments);
-        let is_sound = code
-            .first()
-            .is_some_and(|it| it.address == start && it.role != Role::Unusual);
-        let frame = body.filter(|_| is_sound).and_then(|body| {
-            let trace = Trace::follow(&code, body, convention);
+        let is_compiled = is_compiled(file, &range, &code);
+        let trace = if encoding.is_absent() {
+            let body = is_compiled.then(|| prologue::body(file, &code)).flatten();
+            (body.map(|body| Trace::follow(&code, body, convention))).filter(|it| it.is_exact)
+        } else {
             // Some linkers let an entry run on over what has no unwind information.
-            (trace.is_exact || table.encodings.contains_key(&start) || is_compiled(&code)).then(
-                || Frame {
-                    range: range.clone(),
-                    rules: Rules::Traced(Box::new(trace)),
-                    personality: table
-                        .personality(encoding)
-                        .map(|slot| Pointer::Indirect(slot.0)),
-                    exception_table: (table.exception_tables.get(&start).copied())
-                        .filter(|_| encoding.has_exception_table()),
-                    is_signal_frame: false,
-                    needs_relocation: false,
-                    is_lent: false,
-                },
-            )
+            let is_covered = is_compiled || table.encodings.contains_key(&start);
+            let body = encoding.body(file.instruction_set, start, &file.segments);
+            (body.filter(|_| is_covered && code.first().is_some_and(|it| it.address == start)))
+                .map(|body| Trace::follow(&code, body, convention))
+        };
+        let frame = trace.map(|trace| Frame {
+            range: range.clone(),
+            rules: Rules::Traced(Box::new(trace)),
+            personality: (table.personality(encoding)).map(|slot| Pointer::Indirect(slot.0)),
+            exception_table: (table.exception_tables.get(&start).copied())
+                .filter(|_| encoding.has_exception_table()),
+            is_signal_frame: false,
+            needs_relocation: false,
+            is_lent: false,
         });
         let has_frame_pointer = code.iter().any(|it| {
             matches!(it.operation, Operation::Compute { to, value }
@@ -127,33 +131,48 @@ impl Function {
     }
 }
 
-/// A function's instructions, without the jump tables and padding that follow it.
-fn decode(extent: Range<Address>, data: &Ranges, decoder: &mut impl Decode) -> Vec<Instruction> {
-    let (mut code, mut address) = (Vec::<Instruction>::new(), extent.start);
+/// A function's instructions and its end, without the jump tables and padding that follow it.
+fn decode(
+    extent: Range<Address>,
+    data: &Ranges,
+    step: u8,
+    decoder: &mut impl Decode,
+) -> (Vec<Instruction>, Address) {
+    let (mut code, mut address, mut end) = (Vec::new(), extent.start, extent.start);
+    // What follows a call may be covered by its exception table.
+    let mut follows_call = false;
     while address < extent.end {
         if let Some(index) = data.position(address) {
             address = data[index].end;
-        } else if let Some(found) = decoder.decode(address).filter(|it| it.end() <= extent.end) {
-            address = found.end();
-            code.push(found);
-        } else {
-            address += 1;
+            continue;
         }
+        let found = decoder.decode(address).filter(|it| it.end() <= extent.end);
+        address = found.map_or(address + step.into(), |it| it.end());
+        let is_filler = |it: Instruction| {
+            it.role == Role::Padding || it.role == Role::Unusual && it.flow == Flow::Trap
+        };
+        if follows_call || !found.is_some_and(is_filler) {
+            end = address.min(extent.end);
+        }
+        follows_call = found.is_some_and(|it| it.flow.is_call());
+        code.extend(found);
     }
-    let is_filler = |it: &Instruction| {
-        it.role == Role::Padding || it.role == Role::Unusual && !it.flow.continues()
-    };
-    let last = code.iter().rposition(|it| !is_filler(it));
-    // What follows a call may be covered by its exception table.
-    code.truncate(last.map_or(1, |last| {
-        last + 1 + usize::from(code[last].flow.continues())
-    }));
-    code
+    code.retain(|it| it.address < end);
+    (code, end)
 }
 
-fn is_compiled(code: &[Instruction]) -> bool {
-    code.iter().all(|it| it.role != Role::Unusual)
-        && code.windows(2).all(|pair| pair[0].end() == pair[1].address)
+/// Whether all of `range` is what a compiler might write for one function.
+fn is_compiled(file: &File, range: &Range<Address>, code: &[Instruction]) -> bool {
+    let is_usual = |it: &Instruction| {
+        let is_mapped = |target| !file.segments.from(target).is_empty();
+        it.role != Role::Unusual && it.flow.target().is_none_or(is_mapped)
+    };
+    let falls_out = |last: &Instruction| {
+        matches!(last.flow, Flow::Next | Flow::Branch(_)) && last.role != Role::Padding
+    };
+    code.iter().map(|it| u64::from(it.length)).sum::<u64>() == size(range)
+        && code.iter().all(is_usual)
+        && code.last().is_some_and(|last| !falls_out(last))
 }
 
 /// Whether a function without a frame pointer uses the stack above its own, or another's frame

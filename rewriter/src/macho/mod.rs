@@ -11,6 +11,7 @@ mod fixups;
 mod functions;
 mod linkedit;
 mod links;
+mod prologue;
 mod read;
 mod refuse;
 mod relink;
