@@ -50,11 +50,17 @@ pub fn adopt(image: Image<'static>) {
     }
 }
 
+/// `false` if no global is on the same page.
+#[inline(always)]
+pub fn may_hold(address: usize) -> bool {
+    let (word, bit) = page_bit(address);
+    word.load(Relaxed) & bit != 0
+}
+
 /// The end of the global that holds `address`.
 #[inline(always)]
 pub fn end_of(address: usize) -> Option<usize> {
-    let (word, bit) = page_bit(address);
-    if word.load(Relaxed) & bit == 0 {
+    if !may_hold(address) {
         return None;
     }
     let extent = nearest(address)?.extent;

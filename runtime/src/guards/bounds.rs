@@ -34,26 +34,6 @@ pub fn fits(address: usize, len: usize) -> bool {
     first_bad(address, len).is_none()
 }
 
-/// [`fits`], for a call that is sure to touch `address` itself, and not through the kernel.
-#[inline(always)]
-pub fn fits_touched(address: usize, len: usize) -> bool {
-    #[inline(never)]
-    fn by_records(address: usize, len: usize) -> bool {
-        fits(address, len)
-    }
-    // SAFETY: the call is about to touch it.
-    unsafe { shadow::shows_no_poison(address, len) || by_records(address, len) }
-}
-
-/// [`room`], or on the stack perhaps less, which is quicker to find.
-#[inline(always)]
-pub fn least_room(address: usize) -> usize {
-    match stack::unpoisoned(address, UNBOUNDED) {
-        0 => room(address),
-        clean => clean,
-    }
-}
-
 /// How many bytes a call may surely touch from `address` on; [`first_bad`] judges any beyond.
 ///
 /// Unless that is [`UNBOUNDED`], a guard may read them too. Otherwise the pointer may be wild,

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use super::bounds::{self, UNBOUNDED};
 use super::frame::Frame;
+use super::glance;
 use super::machine::VaList;
 use super::text::Unit;
 use super::uses::{Arg, Len, Values};
@@ -141,6 +142,9 @@ impl<'a> Call<'a> {
     /// Reads a string and its terminator, but at most `limit` characters.
     #[inline]
     pub fn reads_text(&mut self, string: usize, unit: Unit, limit: usize) -> bool {
+        if unit == Unit::Byte && glance::is_terminated(string) {
+            return true;
+        }
         let room = bounds::room(string);
         if room == UNBOUNDED || unit.bytes(limit) <= room {
             return true;

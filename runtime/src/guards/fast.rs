@@ -5,26 +5,43 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::bounds::{UNBOUNDED, fits, fits_touched, least_room};
+use super::bounds::{UNBOUNDED, fits, room};
+use super::glance::{self, is_terminated, string_extent};
 use super::table::strings;
 use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::{Guard, invoke};
 
+/// A shortcut is a test by [`glance`], and then a closer look. They are separate functions so that
+/// the first has few registers to save.
 macro_rules! shortcuts {
-    ($($(#[$doc:meta])* fn $name:ident($arguments:pat) $body:block)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident($arguments:pat) $glance:block else $look:block)*) => {$(
         $(#[$doc])*
         pub unsafe extern "C" fn $name(
             a: usize, b: usize, c: usize, d: usize, guard: &Guard, rules: usize,
         ) -> usize {
+            #[inline(never)]
+            unsafe extern "C" fn look(
+                a: usize, b: usize, c: usize, d: usize, guard: &Guard, rules: usize,
+            ) -> usize {
+                let arguments @ $arguments = [a, b, c, d];
+                let real = guard.in_libc.load(Relaxed);
+                let outcome = if real == 0 { Proven(false) } else { $look };
+                match outcome {
+                    Done(result) => result,
+                    // SAFETY: either one is the function that the program called.
+                    Proven(proven) => unsafe { invoke(if proven { real } else { rules }, arguments) },
+                }
+            }
+
+            #[allow(unused_variables, reason = "a glance may need fewer arguments")]
             let arguments @ $arguments = [a, b, c, d];
             let real = guard.in_libc.load(Relaxed);
-            let outcome = if real == 0 { Outcome::Proven(false) } else { $body };
-            match outcome {
-                Outcome::Done(result) => result,
-                // SAFETY: either one is the function that the program called.
-                Outcome::Proven(proven) => unsafe {
-                    invoke(if proven { real } else { rules }, arguments)
-                },
+            // SAFETY: it is the function that the program called, which touches what a glance probes.
+            unsafe {
+                match real != 0 && $glance {
+                    true => invoke(real, arguments),
+                    false => look(a, b, c, d, guard, rules),
+                }
             }
         }
     )*};
@@ -38,45 +55,103 @@ enum Outcome {
 use Outcome::{Done, Proven};
 
 shortcuts! {
-    fn copy([to, from, len, _]) { Proven(may_copy(to, from, len)) }
-    fn copy_fortified([to, from, len, size]) { Proven(len <= size && may_copy(to, from, len)) }
+    fn copy([to, from, len, _]) { to.abs_diff(from) >= len && both_touched(to, from, len) }
+    else { Proven(may_copy(to, from, len)) }
+
+    fn copy_fortified([to, from, len, size]) {
+        len <= size && to.abs_diff(from) >= len && both_touched(to, from, len)
+    } else { Proven(len <= size && may_copy(to, from, len)) }
+
     /// For `memmove` and `memcmp`.
-    fn two_ranges([a, b, len, _]) { Proven(fits_touched(a, len) && fits_touched(b, len)) }
-    fn fill([to, _, len, _]) { Proven(fits_touched(to, len)) }
-    fn fill_fortified([to, _, len, size]) { Proven(len <= size && fits_touched(to, len)) }
-    fn find_byte([start, _, len, _]) { Proven(fits(start, len)) }
-    fn records([start, size, count, _]) { Proven(fits(start, size.saturating_mul(count))) }
-    fn read_line([line, size, ..]) { Proven(fits(line, size as u32 as usize)) }
-    fn measure([string, ..]) { measure_in_room(string, UNBOUNDED) }
-    fn measure_up_to([string, limit, ..]) { measure_in_room(string, limit) }
+    fn two_ranges([a, b, len, _]) { both_touched(a, b, len) }
+    else { Proven(fits(a, len) && fits(b, len)) }
+
+    fn fill([to, _, len, _]) { glance::fits_touched(to, len) }
+    else { Proven(fits(to, len)) }
+
+    fn fill_fortified([to, _, len, size]) { len <= size && glance::fits_touched(to, len) }
+    else { Proven(len <= size && fits(to, len)) }
+
+    fn find_byte([start, _, len, _]) { glance::fits(start, len) }
+    else { Proven(fits(start, len)) }
+
+    fn records([start, size, count, _]) { glance::fits(start, size.saturating_mul(count)) }
+    else { Proven(fits(start, size.saturating_mul(count))) }
+
+    fn read_line([line, size, ..]) { glance::fits(line, size as u32 as usize) }
+    else { Proven(fits(line, size as u32 as usize)) }
+
+    fn measure([string, ..]) { is_terminated(string) }
+    else { measure_in_room(string, UNBOUNDED) }
+
+    fn measure_up_to([string, limit, ..]) { is_terminated(string) }
+    else { measure_in_room(string, limit) }
+
     /// For a function that reads no further than the terminator of its first argument.
-    fn one_string([string, ..]) { Proven(is_plainly_terminated(string, least_room(string))) }
-    fn find_character([string, wanted, ..]) {
-        let room = least_room(string);
-        if is_plainly_terminated(string, room) {
-            Proven(true)
-        } else {
-            find_in_string(string, wanted, room)
-        }
-    }
-    fn two_strings([a, b, ..]) {
-        Proven(is_plainly_terminated(a, least_room(a)) && is_plainly_terminated(b, least_room(b)))
-    }
-    fn compare([a, b, ..]) { compare_up_to(a, b, UNBOUNDED) }
-    fn compare_limited([a, b, limit, _]) { compare_up_to(a, b, limit) }
-    fn copy_string([to, from, ..]) { copy_with_terminator(to, from, UNBOUNDED, |_| to) }
-    fn copy_string_fortified([to, from, size, _]) { copy_with_terminator(to, from, size, |_| to) }
-    fn copy_string_to_end([to, from, ..]) { copy_with_terminator(to, from, UNBOUNDED, |end| end) }
+    fn one_string([string, ..]) { is_terminated(string) }
+    else { Proven(ends_in_room(string)) }
+
+    fn find_character([string, wanted, ..]) { is_terminated(string) }
+    else { find_in_string(string, wanted, room(string)) }
+
+    fn two_strings([a, b, ..]) { is_terminated(a) && is_terminated(b) }
+    else { Proven(ends_in_room(a) && ends_in_room(b)) }
+
+    fn compare([a, b, ..]) { is_terminated(a) && is_terminated(b) }
+    else { compare_up_to(a, b, UNBOUNDED) }
+
+    fn compare_limited([a, b, limit, _]) { is_terminated(a) && is_terminated(b) }
+    else { compare_up_to(a, b, limit) }
+
+    fn copy_string([to, from, ..]) { takes_string(to, from, UNBOUNDED) }
+    else { copy_with_terminator(to, from, UNBOUNDED, |_| to) }
+
+    fn copy_string_fortified([to, from, size, _]) { takes_string(to, from, size) }
+    else { copy_with_terminator(to, from, size, |_| to) }
+
+    fn copy_string_to_end([to, from, ..]) { takes_string(to, from, UNBOUNDED) }
+    else { copy_with_terminator(to, from, UNBOUNDED, |end| end) }
+}
+
+/// # Safety
+/// As for [`glance::fits_touched`].
+#[inline(always)]
+unsafe fn both_touched(a: usize, b: usize, len: usize) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { glance::fits_touched(a, len) && glance::fits_touched(b, len) }
 }
 
 #[inline(always)]
 fn may_copy(to: usize, from: usize, len: usize) -> bool {
-    to.abs_diff(from) >= len && fits_touched(to, len) && fits_touched(from, len)
+    to.abs_diff(from) >= len && fits(to, len) && fits(from, len)
+}
+
+/// Whether `to` could take the longest string that may be at `from`.
+#[inline(always)]
+fn takes_string(to: usize, from: usize, size: usize) -> bool {
+    let Some(most) = string_extent(from) else {
+        return false;
+    };
+    most <= size && to.abs_diff(from) >= most && glance::fits(to, most)
+}
+
+/// [`room`], or less if that holds all of the string.
+#[inline(always)]
+fn string_room(string: usize) -> usize {
+    string_extent(string).unwrap_or_else(|| room(string))
+}
+
+#[inline(always)]
+fn ends_in_room(string: usize) -> bool {
+    is_plainly_terminated(string, string_room(string))
 }
 
 #[inline(always)]
 fn measure_in_room(string: usize, limit: usize) -> Outcome {
-    let room = least_room(string);
+    if glance::fits(string, limit) {
+        return Proven(true);
+    }
+    let room = room(string);
     if limit <= room {
         return Proven(true);
     }
@@ -91,7 +166,9 @@ fn measure_in_room(string: usize, limit: usize) -> Outcome {
 
 #[inline(always)]
 fn find_in_string(string: usize, wanted: usize, room: usize) -> Outcome {
-    if room <= SHORT {
+    if is_plainly_terminated(string, room) {
+        return Proven(true);
+    } else if room <= SHORT {
         // SAFETY: it stays in the string's object.
         return Proven(unsafe { Unit::Byte.length(string, room) } < room);
     }
@@ -108,9 +185,15 @@ fn find_in_string(string: usize, wanted: usize, room: usize) -> Outcome {
 
 #[inline(always)]
 fn compare_up_to(a: usize, b: usize, limit: usize) -> Outcome {
-    let (room_a, room_b) = (least_room(a), least_room(b));
+    let room_of = |string| match glance::fits(string, limit) {
+        true => UNBOUNDED,
+        false => string_room(string),
+    };
+    let (room_a, room_b) = (room_of(a), room_of(b));
     let common = room_a.min(room_b);
-    if limit <= common || (is_plainly_terminated(a, room_a) && is_plainly_terminated(b, room_b)) {
+    // A comparison goes no further than the end of either string.
+    let ends_both = |string, room| room == common && is_plainly_terminated(string, room);
+    if limit <= common || ends_both(a, room_a) || ends_both(b, room_b) {
         return Proven(true);
     }
     // SAFETY: the program's own comparison reads as much, and equal strings end together.
@@ -133,11 +216,11 @@ fn copy_with_terminator(
     size: usize,
     result: impl Fn(usize) -> usize,
 ) -> Outcome {
-    let limit = least_room(from).min(least_room(to)).min(size);
+    let limit = string_room(from).min(size);
     // SAFETY: the program's own copy reads and writes as much.
     unsafe {
         let length = Unit::Byte.length(from, limit);
-        if length >= limit || to.abs_diff(from) <= length {
+        if length >= limit || to.abs_diff(from) <= length || !fits(to, length + 1) {
             return Proven(false);
         }
         strings::memmove.call([to, from, length + 1, 0]);

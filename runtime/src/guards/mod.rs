@@ -10,6 +10,7 @@ mod call;
 mod fast;
 mod format;
 mod frame;
+mod glance;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;

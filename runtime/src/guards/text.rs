@@ -126,8 +126,8 @@ impl Unit {
 /// since a block either fits its string or still ends in the zeroes that it started with.
 #[inline(always)]
 pub fn is_plainly_terminated(string: usize, room: usize) -> bool {
-    // Another page may be protected.
-    let is_near = room.wrapping_sub(1) < PAGE - string % PAGE;
-    // SAFETY: the byte is in the string's object, and on the page of its first character.
-    room == UNBOUNDED || (is_near && unsafe { Unit::Byte.read(string + room - 1) } == 0)
+    // The program may protect any other page that lies wholly in the object.
+    let is_readable = room != 0 && (room <= PAGE - string % PAGE || (string + room) % PAGE != 0);
+    // SAFETY: the byte is in the string's object, on its first page or on one that it shares.
+    room == UNBOUNDED || (is_readable && unsafe { Unit::Byte.read(string + room - 1) } == 0)
 }

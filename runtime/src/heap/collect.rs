@@ -53,19 +53,17 @@ impl<'a> Collection<'a> {
         heap.usage.start_sweep();
         let table = heap.view.table();
         let (mut previous, mut retained) = (None, Bytes::default());
-        central.sieve.reset(table);
         central.in_use.sort_unstable();
-        central.in_use.retain(|unit| {
-            let span = span_of(table, unit).filter(|_| previous.replace(unit) != Some(unit));
-            if let Some(span) = span
-                && let count @ 1.. = span.condemn()
-            {
+        let is_kept = |unit| previous.replace(unit) != Some(unit) && starts_span(table, unit);
+        central.in_use.retain(is_kept);
+        central.sieve.reset(table);
+        for span in spans(table, &central.in_use) {
+            if let count @ 1.. = span.condemn() {
                 retained.small += count * span.stride;
                 retained.large += span.large_size.load(Relaxed);
                 central.sieve.add(table, span);
             }
-            span.is_some()
-        });
+        }
         Self {
             heap,
             central,
@@ -148,7 +146,7 @@ impl<'a> Collection<'a> {
         let (table, central) = (self.table, &mut *self.central);
         central.available.fill(SpanList::EMPTY);
         for index in (0..central.in_use.len()).rev() {
-            let Some(span) = span_of(table, central.in_use[index]) else {
+            let Some(span) = table.span_at(table.address_of(central.in_use[index] as usize)) else {
                 continue;
             };
             match span.class {
@@ -192,14 +190,24 @@ impl Central {
     }
 }
 
-/// `None` if the span that began at this unit has been retired.
-pub(super) fn span_of(table: Table, unit: u32) -> Option<&'static Span> {
-    let span = table.span_at(table.address_of(unit as usize));
-    span.filter(|span| span.first_unit.load(Relaxed) == unit)
+/// `false` if the span that began at this unit has been retired. It reads only the table.
+fn starts_span(table: Table, unit: u32) -> bool {
+    let at = |unit: u32| {
+        table
+            .span_at(table.address_of(unit as usize))
+            .map(core::ptr::from_ref)
+    };
+    at(unit).is_some() && at(unit) != at(unit - 1)
 }
 
+/// A big heap's spans are not in the processor's cache, so each is fetched in two steps ahead of use.
 fn spans(table: Table, first_units: &[u32]) -> impl Iterator<Item = &'static Span> {
-    first_units
-        .iter()
-        .filter_map(move |&unit| span_of(table, unit))
+    const AHEAD: usize = 8;
+    let span_at =
+        move |index: usize| table.span_at(table.address_of(*first_units.get(index)? as usize));
+    (0..first_units.len()).filter_map(move |index| {
+        span_at(index + 2 * AHEAD).inspect(|span| span.fetch_header());
+        span_at(index + AHEAD).inspect(|span| span.fetch_quarantined());
+        span_at(index)
+    })
 }

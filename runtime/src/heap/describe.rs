@@ -1,5 +1,7 @@
 //! Questions about an address. None takes a lock.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::record::{Event, Family, State};
 use super::space::UNIT;
 use super::span::Slot;
@@ -89,14 +91,20 @@ impl Heap {
     }
 
     /// The end of the live block that holds `address`.
-    #[inline]
+    #[inline(always)]
     pub fn live_end(&self, address: usize) -> Option<usize> {
         let span = self.view.table().span_at(address)?;
-        let slot = span.slot(span.nearest_index(address))?;
-        let state = slot.record.state();
-        let size = slot.size(state);
-        (state.has(State::LIVE) && address.wrapping_sub(slot.start) < size)
-            .then(|| slot.start + size)
+        let (first, extent) = (span.first.load(Relaxed), span.extent.load(Relaxed));
+        let offset = address.wrapping_sub(first);
+        if offset >= extent {
+            return None;
+        } else if span.is_large() {
+            return Some(first + extent);
+        }
+        let index = span.index_at(offset);
+        let state = span.records().get(index)?.state();
+        let end = first + index * span.stride + state.small_size();
+        (state.has(State::LIVE) && address < end).then_some(end)
     }
 
     /// The first byte of a range that lies in the heap but in no live block.

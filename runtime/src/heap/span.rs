@@ -11,7 +11,7 @@ use super::class::{Class, MAX_SLOTS};
 use super::record::{Record, State};
 use super::space::UNIT;
 use crate::os::{self, HUGE_PAGE, memory};
-use crate::vector::{self, Vector};
+use crate::vector::{self, CACHE_LINE, Vector};
 
 /// Multiplying by a stride's reciprocal and shifting by this divides any offset in a slab.
 pub const RECIPROCAL_SHIFT: u32 = 40;
@@ -148,6 +148,19 @@ impl Span {
     pub fn clear_free(&self) {
         self.free.iter().for_each(|bits| bits.store(0, Relaxed));
         self.free_slots.store(0, Relaxed);
+    }
+
+    pub fn fetch_header(&self) {
+        for offset in (0..size_of::<Self>()).step_by(CACHE_LINE) {
+            vector::prefetch(core::ptr::from_ref(self) as usize + offset);
+        }
+    }
+
+    pub fn fetch_quarantined(&'static self) {
+        let flags = self.quarantined().as_ptr() as usize;
+        for chunk in 0..=usize::from(self.slots).div_ceil(CACHE_LINE) {
+            vector::prefetch(flags + chunk * CACHE_LINE);
+        }
     }
 
     /// Condemns the slots in quarantine, and counts them.

@@ -138,6 +138,51 @@ fn memory_is_reused_only_after_a_finished_sweep() {
 }
 
 #[test]
+fn a_pointer_to_either_end_of_a_slot_spares_just_that_slot() {
+    for size in [1, 40, 200, 1000, 5000, 70_000, 250_000] {
+        let mut fixture = Fixture::new();
+        let stride = Class::of(size, GRANULE).unwrap().stride();
+        let starts = Vec::from_iter((0..(4 << 20) / stride).map(|_| fixture.allocate(size)));
+        starts
+            .iter()
+            .for_each(|&start| fixture.release(start).unwrap());
+        let spared = Vec::from_iter(starts.iter().copied().step_by(3));
+        let ends = spared.iter().enumerate();
+        fixture.sweep(ends.map(|(n, start)| start + n % 2 * (stride - 1)));
+        assert_eq!(
+            fixture.heap.usage.peak_retained.load(Relaxed),
+            spared.len() * stride
+        );
+        for _ in &starts {
+            assert!(spared.binary_search(&fixture.allocate(size)).is_err());
+        }
+    }
+}
+
+#[test]
+fn a_write_to_any_byte_of_a_free_slot_keeps_it_from_use() {
+    let mut fixture = Fixture::new();
+    for size in 0..300 {
+        let stride = Class::of(size, GRANULE).unwrap().stride();
+        for offset in (0..stride).step_by(7) {
+            // The next slot is the neighbour, unless it is in another slab.
+            let next = loop {
+                let start = fixture.allocate(size);
+                let span = fixture.heap.view.table().span_at(start).unwrap();
+                if span.nearest_index(start + stride) != span.nearest_index(start) {
+                    break start + stride;
+                }
+            };
+            bytes(next + offset, 1)[0] = 0;
+            assert_eq!(
+                fixture.try_allocate(size, GRANULE),
+                Err(Failure::Damaged(next + offset))
+            );
+        }
+    }
+}
+
+#[test]
 fn misuse_is_named() {
     let mut fixture = Fixture::new();
     let start = fixture.allocate(40);

@@ -14,8 +14,6 @@ mod marks;
 use core::ops::Range;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use weavec_loader::abi::{MIN_REDZONE, POISON};
-
 /// The operand of `test_access!`.
 pub use crate::heap::HEAP as VIEW;
 #[cfg(feature = "shared")]
@@ -34,29 +32,6 @@ pub fn first_bad(address: usize, len: usize) -> Option<usize> {
     }
     let marked = (VIEW.marks).first(address..bad.unwrap_or(address.saturating_add(len)));
     marked.map(|(address, _)| address).or(bad)
-}
-
-/// Proves a short range of the heap addressable as guarded code would, by probing it. That reads
-/// memory which is about to be needed, where the records would often miss the cache.
-///
-/// # Safety
-/// A fault at `address` is one that the program was about to have.
-#[inline(always)]
-pub unsafe fn shows_no_poison(address: usize, len: usize) -> bool {
-    const STEP: usize = MIN_REDZONE as usize;
-    const LONGEST: usize = 8 * STEP;
-    let last = len.wrapping_sub(1);
-    if last >= LONGEST || !VIEW.contains(address) || HEAP_IS_MARKED.load(Relaxed) {
-        return false;
-    }
-    // SAFETY: mapped heap ends in poison, and no probe is further than `STEP` past a clean one.
-    let is_clean =
-        |offset: usize| unsafe { ((address + offset) as *const u8).read_volatile() } != POISON;
-    if last <= 2 * STEP {
-        is_clean(0) && is_clean(last / 2) && is_clean(last)
-    } else {
-        (0..last).step_by(STEP).all(is_clean) && is_clean(last)
-    }
 }
 
 /// `None` unless the byte is marked.

@@ -56,6 +56,12 @@ pub fn forget_code() {
     scanner::forget();
 }
 
+/// Whether some frames have variables, which bound a call with no poison to show it.
+#[inline(always)]
+pub fn has_variables() -> bool {
+    ANY_VARIABLES.load(Relaxed)
+}
+
 /// Whether `address` may be on the stack in use, counting the page below the stack pointer.
 #[inline(always)]
 pub fn is_near(address: usize) -> bool {
@@ -75,7 +81,7 @@ pub fn first_bad(address: usize, len: usize) -> Option<usize> {
 /// How many bytes from `address` on hold no poison, looking only a short way and no further than
 /// `wanted`. Without variables to bound a call, that proves them addressable with no unwinding.
 #[inline(always)]
-pub fn unpoisoned(address: usize, wanted: usize) -> usize {
+fn unpoisoned(address: usize, wanted: usize) -> usize {
     const FURTHEST: usize = 128;
     const ONES: u64 = u64::from_ne_bytes([1; WORD]);
     let (here, stack) = (machine::pointer(), thread::stack());

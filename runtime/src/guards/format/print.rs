@@ -5,11 +5,13 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::{Class, Cursor, Length, word_at};
 use crate::guards::bounds::{self, UNBOUNDED};
 use crate::guards::call::Call;
+use crate::guards::glance;
 use crate::guards::machine::VaList;
 use crate::guards::table::stdio;
 use crate::guards::text::Unit;
 use crate::guards::uses::{Arg, Values};
 use crate::report::system::keeping_errno;
+use crate::stack;
 
 /// The characters to which the program has given a meaning of its own.
 static REGISTERED: [AtomicBool; 256] = [const { AtomicBool::new(false) }; _];
@@ -169,12 +171,19 @@ pub fn check(call: &mut Call, format: Arg, unit: Unit, values: Values) {
 /// Output that might not fit is measured first, so that the call stops before the damage.
 pub fn check_into(call: &mut Call, format: Arg, values: Values, limit: usize) {
     let buffer = call.arg(0);
-    let room = bounds::room(buffer).min(call.notes().object_size);
-    if limit <= room || room == UNBOUNDED {
+    let size = call.notes().object_size;
+    // On the stack, poison shows whether a little output fits sooner than unwinding finds the room.
+    let is_roomy =
+        || !stack::is_near(buffer) && bounds::room(buffer).min(size) >= limit.min(UNBOUNDED);
+    if (limit <= size && glance::fits(buffer, limit)) || is_roomy() {
         return check(call, format, Unit::Byte, values);
     }
+    let may_overflow = |most: usize| {
+        let bytes = most.saturating_add(1).min(limit);
+        bytes > size || !bounds::fits(buffer, bytes) && bounds::room(buffer) != UNBOUNDED
+    };
     // A conversion of the program's own must not run twice.
-    if walk(call, format, Unit::Byte, values, true).is_some_and(|most| most >= room) {
+    if walk(call, format, Unit::Byte, values, true).is_some_and(may_overflow) {
         let mut list = call.values(format, values);
         let arguments = [0, 0, call.arg(format), &raw mut list as usize];
         // SAFETY: it reads what the program's call does.
