@@ -3,15 +3,19 @@
 mod author;
 mod calls;
 mod compile;
+mod driver;
 mod inputs;
 mod measure;
 mod memcached;
+mod pauses;
 mod programs;
 mod publish;
 mod results;
 mod rewriting;
 mod sources;
+mod start_up;
 mod targets;
+mod throughput;
 mod variant;
 mod workloads;
 
@@ -33,7 +37,12 @@ use crate::workloads::{WORKLOADS, Workload};
 type Measurement = fn(&Setup) -> Result<Vec<Target>>;
 
 /// What has targets besides the workloads, by the name that selects it.
-const MEASUREMENTS: &[(&str, Measurement)] = &[("rewriting", rewriting::measure)];
+const MEASUREMENTS: &[(&str, Measurement)] = &[
+    ("pauses", pauses::measure),
+    ("throughput", throughput::measure),
+    ("start-up", start_up::measure),
+    ("rewriting", rewriting::measure),
+];
 /// The name that selects the measurement of single guarded library calls.
 const CALLS: &str = "calls";
 /// The names that select half of the workloads.
