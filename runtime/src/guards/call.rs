@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::bounds::{self, UNBOUNDED};
+use super::fence::Fences;
 use super::frame::Frame;
 use super::glance;
 use super::machine::VaList;
@@ -24,6 +25,9 @@ pub struct Notes {
     /// The program's own pointer for a result that was diverted to `kept`.
     pub diverted: Option<usize>,
     pub values: Option<VaList>,
+    pub fences: Fences,
+    /// The first vector that is longer than its buffer: its start, and its part of the input.
+    pub short_vector: Option<(usize, Range<usize>)>,
     /// Poison that a reported write destroys.
     damage: Range<usize>,
 }
@@ -42,6 +46,8 @@ impl<'a> Call<'a> {
             kept: 0,
             diverted: None,
             values: None,
+            fences: Fences::default(),
+            short_vector: None,
             damage: 0..0,
         });
         Self { frame }
@@ -106,7 +112,8 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn touches(&mut self, address: usize, size: usize, store: bool) -> bool {
-        let bad = bounds::first_bad(address, size);
+        let fence = self.notes().fences.passed_by(address, size);
+        let bad = fence.or_else(|| bounds::first_bad(address, size));
         if let Some(bad) = bad {
             self.report(
                 Access {
@@ -118,6 +125,15 @@ impl<'a> Call<'a> {
             );
         }
         bad.is_none()
+    }
+
+    /// The function may write up to `limit` bytes, and is judged afterwards if they could not fit.
+    pub fn may_fill(&mut self, buffer: usize, limit: usize) {
+        // A limit as great as the address space reaches something from anywhere.
+        if limit >= UNBOUNDED || !(glance::fits(buffer, limit) || bounds::fits(buffer, limit)) {
+            let notes = self.notes();
+            notes.comes_back |= notes.fences.add(buffer) || limit < UNBOUNDED;
+        }
     }
 
     /// A write that ends `offset + size` bytes into the object that a fortified call describes.

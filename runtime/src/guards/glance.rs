@@ -33,11 +33,13 @@ fn place(address: usize) -> Place {
     } else if HEAP.contains(address) {
         return Place::Heap;
     }
-    let (here, stack) = (stack::machine::pointer(), thread::stack());
-    let is_own = stack.contains(&here);
-    if is_own && (here..stack.end).contains(&address) && !stack::has_variables() {
-        Place::Stack(stack.end - address)
-    } else if (is_own && address >= stack.end || !stack::is_near(address))
+    let stack = thread::stack();
+    let is_past_stack = || address >= stack.end && stack.contains(&stack::machine::pointer());
+    if let Some(readable) = stack_above(address)
+        && !stack::has_variables()
+    {
+        Place::Stack(readable)
+    } else if (!stack::is_near(address) || is_past_stack())
         && !shadow::VIEW.marks.were_used()
         && !globals::may_hold(address)
     {
@@ -103,6 +105,19 @@ pub fn string_extent(string: usize) -> Option<usize> {
 #[inline(always)]
 pub fn is_terminated(string: usize) -> bool {
     string_extent(string).is_some()
+}
+
+/// Whether a range lies in a live block or in the stack that is in use.
+pub fn is_readable(pointer: usize, len: usize) -> bool {
+    let address = untagged(pointer);
+    len <= heap_room(address).max(stack_above(address).unwrap_or(0))
+}
+
+/// How much of the thread's own stack lies from `address` on, if that is in the part in use.
+#[inline(always)]
+fn stack_above(address: usize) -> Option<usize> {
+    let (here, stack) = (stack::machine::pointer(), thread::stack());
+    (stack.start <= here && here <= address && address < stack.end).then(|| stack.end - address)
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ mod binding;
 mod bounds;
 mod call;
 mod fast;
+mod fence;
 mod format;
 mod frame;
 mod glance;

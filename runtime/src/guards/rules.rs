@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use super::bounds::{self, UNBOUNDED};
 use super::call::Call;
 use super::format::{print, scan};
+use super::glance;
 use super::table::strings;
 use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::uses::{Case, Stop, Use};
@@ -66,14 +67,12 @@ impl Call<'_> {
             Use::Receives(at, len)
             | Use::ReceivesMessage(at, len, _)
             | Use::StoresText(at, len) => {
-                self.notes().comes_back |= !bounds::fits(self.arg(at), self.len(len));
+                self.may_fill(self.arg(at), self.len(len));
             }
-            Use::ReceivesItems(at, ..) | Use::Produces(at, ..) | Use::ReturnsText(at, _) => {
-                self.notes().comes_back |= bounds::room(self.arg(at)) != UNBOUNDED;
-            }
-            Use::ReceivesRecords(_) => {
-                self.notes().comes_back |= bounds::room(self.arg(0)) != UNBOUNDED;
-            }
+            Use::ReceivesItems(at, _, len) => self.may_fill(self.arg(at), self.len(len)),
+            Use::Produces(at, unit, len) => self.may_fill(self.arg(at), unit.bytes(self.len(len))),
+            Use::ReturnsText(at, _) => self.may_fill(self.arg(at), UNLIMITED),
+            Use::ReceivesRecords(_) => self.may_fill(self.arg(0), UNLIMITED),
             Use::FindsFromEnd => {
                 // It starts at the last byte, and the first may never be reached.
                 let end = self.arg(0).wrapping_add(self.arg(2));
@@ -84,7 +83,21 @@ impl Call<'_> {
                     self.writes(self.arg(0), POINTER) && self.writes(self.arg(1), POINTER);
             }
             Use::StoresSized(at, len) => self.offers_space(self.arg(at), self.arg(len)),
-            Use::Vectors { .. } | Use::Message { .. } => self.notes().comes_back = true,
+            Use::Vectors { store } => {
+                self.notes().comes_back = true;
+                if store {
+                    self.may_scatter(self.arg(1), self.arg(2) as u32 as usize);
+                }
+            }
+            Use::Message { store } => {
+                self.notes().comes_back = true;
+                let header = self.arg(1);
+                if store && glance::is_readable(header, size_of::<libc::msghdr>()) {
+                    // SAFETY: it was just tested.
+                    let header = unsafe { (header as *const libc::msghdr).read_unaligned() };
+                    self.may_scatter(header.msg_iov as usize, header.msg_iovlen as _);
+                }
+            }
             Use::Scans {
                 format,
                 unit,
@@ -146,7 +159,11 @@ impl Call<'_> {
                 );
             }
             Use::ReturnsText(at, unit) if result == self.arg(at) && result != 0 => {
-                self.has_written_text(result, unit, UNLIMITED);
+                // Input may hold zeroes, which hide the rest from a search for the terminator.
+                if self.has_written_text(result, unit, UNLIMITED) {
+                    let least = self.notes().fences.least_written(result);
+                    self.writes(result, least);
+                }
             }
             Use::StoresText(at, limit) if result as c_int == 0 => {
                 self.has_written_text(self.arg(at), Unit::Byte, self.len(limit));
@@ -158,7 +175,7 @@ impl Call<'_> {
                 self.writes(self.arg(at), offered.min(needed as usize));
             }
             Use::Vectors { store } => {
-                if let Some(moved) = count {
+                if let Some(moved) = count.filter(|&moved| self.has_scattered(moved)) {
                     self.has_moved(self.arg(1), self.arg(2) as u32 as usize, moved, store);
                 }
             }
@@ -295,14 +312,40 @@ impl Call<'_> {
         }
     }
 
-    pub fn has_written_text(&mut self, string: usize, unit: Unit, limit: usize) {
-        if bounds::room(string) != UNBOUNDED {
-            // SAFETY: the function has just written it.
-            self.writes(
-                string,
-                unit.extent(unsafe { unit.length(string, limit) }, limit),
-            );
+    /// Gives whether it passed.
+    pub fn has_written_text(&mut self, string: usize, unit: Unit, limit: usize) -> bool {
+        // SAFETY: the function has just written it.
+        let length = unsafe { unit.length(string, limit) };
+        self.writes(string, unit.extent(length, limit))
+    }
+
+    /// Wild vectors are left for the kernel to refuse.
+    fn may_scatter(&mut self, vectors: usize, count: usize) {
+        if !glance::is_readable(vectors, count.saturating_mul(size_of::<libc::iovec>())) {
+            return;
         }
+        let mut part = 0..0;
+        for index in 0..count {
+            // SAFETY: it was just tested.
+            let vector = unsafe { (vectors as *const libc::iovec).add(index).read_unaligned() };
+            let (buffer, len) = (vector.iov_base as usize, vector.iov_len);
+            part = part.end..len.saturating_add(part.end);
+            if !bounds::fits(buffer, len) {
+                self.may_fill(buffer, len);
+                self.notes().short_vector = Some((buffer, part));
+                return;
+            }
+        }
+    }
+
+    /// Whether the vectors can still be trusted, which an overflow may have run over.
+    fn has_scattered(&mut self, moved: usize) -> bool {
+        self.notes()
+            .short_vector
+            .take()
+            .is_none_or(|(buffer, part)| {
+                self.writes(buffer, moved.min(part.end).saturating_sub(part.start))
+            })
     }
 
     /// Notes the length at `len`, which the function overwrites, if `buffer` could be too short.
@@ -314,6 +357,7 @@ impl Call<'_> {
             && crate::os::read(len, &mut offered)
         {
             let notes = self.notes();
+            notes.fences.add(buffer);
             (notes.kept, notes.comes_back) = (u32::from_ne_bytes(offered) as usize, true);
         }
     }
@@ -333,6 +377,11 @@ impl Call<'_> {
     }
 
     fn has_moved_message(&mut self, header: usize, moved: usize, store: bool) {
+        let is_discarded = store && self.arg(2) as c_int & libc::MSG_TRUNC != 0;
+        let moved = if is_discarded { 0 } else { moved };
+        if !self.has_scattered(moved) {
+            return;
+        }
         // The padding at its end does not matter.
         self.touches(
             header,
@@ -341,8 +390,6 @@ impl Call<'_> {
         );
         // SAFETY: the kernel has just read it.
         let header = unsafe { (header as *const libc::msghdr).read_unaligned() };
-        let is_discarded = store && self.arg(2) as c_int & libc::MSG_TRUNC != 0;
-        let moved = if is_discarded { 0 } else { moved };
         self.has_moved(header.msg_iov as usize, header.msg_iovlen, moved, store);
         self.touches(header.msg_control as usize, header.msg_controllen, store);
         // A received name's length is the whole one's, even if it was cut short.

@@ -191,7 +191,7 @@ impl Central {
 }
 
 /// `false` if the span that began at this unit has been retired. It reads only the table.
-fn starts_span(table: Table, unit: u32) -> bool {
+pub(super) fn starts_span(table: Table, unit: u32) -> bool {
     let at = |unit: u32| {
         table
             .span_at(table.address_of(unit as usize))
@@ -201,7 +201,7 @@ fn starts_span(table: Table, unit: u32) -> bool {
 }
 
 /// A big heap's spans are not in the processor's cache, so each is fetched in two steps ahead of use.
-fn spans(table: Table, first_units: &[u32]) -> impl Iterator<Item = &'static Span> {
+pub(super) fn spans(table: Table, first_units: &[u32]) -> impl Iterator<Item = &'static Span> {
     const AHEAD: usize = 8;
     let span_at =
         move |index: usize| table.span_at(table.address_of(*first_units.get(index)? as usize));

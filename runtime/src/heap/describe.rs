@@ -2,6 +2,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::collect::{spans, starts_span};
 use super::record::{Event, Family, State};
 use super::space::UNIT;
 use super::span::Slot;
@@ -74,9 +75,10 @@ impl Heap {
 
     /// Visits each live block once, in no order.
     pub fn for_each_live_block(&self, central: &Central, visit: impl FnMut(Block)) {
-        let units = alloc::collections::BTreeSet::from_iter(central.in_use.iter().copied());
-        (units.into_iter())
-            .filter_map(|unit| super::collect::span_of(self.view.table(), unit))
+        let table = self.view.table();
+        let mut units = alloc::collections::BTreeSet::from_iter(central.in_use.iter().copied());
+        units.retain(|&unit| starts_span(table, unit));
+        spans(table, &alloc::vec::Vec::from_iter(units))
             .flat_map(|span| (0..span.slots.into()).filter_map(|index| span.slot(index)))
             .filter_map(Block::in_slot)
             .filter(|block| block.released.is_none())

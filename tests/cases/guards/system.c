@@ -21,13 +21,7 @@ size_t early_length(void);
 void library_fill(void *block, size_t size);
 long call_namesake(void *pointer);
 
-// A descriptor from which these bytes, and no more, can be read.
-static int holding(const char *text) {
-    int ends[2];
-    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    CHECK(write(ends[1], text, strlen(text)) >= 0 && shutdown(ends[1], SHUT_WR) == 0);
-    return ends[0];
-}
+static int holding(const char *text) { return holding_bytes(text, strlen(text)); }
 
 SCENARIO(reads) { show(read(holding("123456"), tight(6), SIZE(99))); }
 SCENARIO(receives) { show(recv(holding("123456"), tight(6), SIZE(99), 0)); }

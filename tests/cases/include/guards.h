@@ -1,6 +1,7 @@
 // Blocks for the call guards' cases, each exactly large enough in the twin and too small in the bug.
 #pragma once
 
+#include <sys/socket.h>
 #include <wchar.h>
 
 #include "case.h"
@@ -13,6 +14,14 @@ static inline void *cut(const void *source, size_t size) {
     volatile char *block = tight(size);
     for (size_t i = 0; i < size - (size_t)bug; i++) block[i] = ((const char *)source)[i];
     return opaque((char *)block);
+}
+
+// A descriptor from which these bytes, and no more, can be read.
+static inline int holding_bytes(const void *bytes, size_t size) {
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    CHECK(write(ends[1], bytes, size) >= 0 && shutdown(ends[1], SHUT_WR) == 0);
+    return ends[0];
 }
 
 // A literal on the heap. The bug cuts into its terminator.

@@ -119,14 +119,22 @@ pub fn prepare(call: &mut Call, format: Arg, unit: Unit, values: Values, gnu: bo
     if start == 0 || !call.reads_text(start, unit, usize::MAX) {
         return;
     }
+    // SAFETY: the format was just tested.
+    let stores = || unsafe { Stores::new(start, unit, gnu, first) };
+    let mut all = stores();
+    let is_known = all.all(|store| store.is_some()) && all.stack_words <= MOST_STACK_WORDS;
     let notes = call.notes();
     (notes.values, notes.comes_back) = (Some(first), true);
     if matches!(values, Values::Variadic) {
-        // SAFETY: the format was just tested.
-        let mut stores = unsafe { Stores::new(start, unit, gnu, first) };
-        let is_understood = stores.all(|store| store.is_some());
-        notes.stack_words =
-            Some(stores.stack_words).filter(|&words| is_understood && words <= MOST_STACK_WORDS);
+        notes.stack_words = is_known.then_some(all.stack_words);
+    }
+    for (target, argument) in stores().map_while(|store| store.filter(|_| is_known)) {
+        let limit = match target {
+            Target::Bytes(size) | Target::Count(size) => size,
+            Target::Text(_) => usize::MAX,
+        };
+        // SAFETY: it lies among the registers or within reach on the stack.
+        call.may_fill(unsafe { word_at(argument) }, limit);
     }
 }
 
@@ -149,7 +157,7 @@ pub fn check(call: &mut Call, format: Arg, unit: Unit, gnu: bool) {
         let pointer = unsafe { word_at(argument) };
         match target {
             Target::Bytes(size) | Target::Count(size) => _ = call.writes(pointer, size),
-            Target::Text(unit) => call.has_written_text(pointer, unit, usize::MAX),
+            Target::Text(unit) => _ = call.has_written_text(pointer, unit, usize::MAX),
         }
     }
 }
