@@ -67,7 +67,7 @@ pub fn compare(contenders: &[Contender]) -> Result<Vec<Standing>> {
 }
 
 fn error_output(run: &Ended) -> Result<String> {
-    Ok(String::from_utf8_lossy(&run.stderr.head(BYTES_SHOWN)?).into_owned())
+    Ok(String::from_utf8_lossy(&run.stderr.part(0, BYTES_SHOWN)?).into_owned())
 }
 
 #[cfg(test)]

@@ -105,7 +105,7 @@ impl Setup {
             folder: Some(self.inputs.clone()),
             environment,
             words,
-            stdin: None,
+            ..Invocation::default()
         };
         Ok(Contender {
             invocation,

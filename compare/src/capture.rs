@@ -1,7 +1,7 @@
 //! What a program wrote to one stream, kept in a file so that its size costs no memory.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::process::Stdio;
 
 /// A file never fills up as a pipe does, and a surviving grandchild cannot keep it from ending.
@@ -17,22 +17,22 @@ impl Capture {
         Ok(self.0.try_clone()?.into())
     }
 
-    /// Reads from the start. Only one reader may be in use at a time.
-    pub fn reader(&self) -> io::Result<impl BufRead> {
-        (&self.0).rewind()?;
+    /// Only one reader may be in use at a time.
+    fn reader(&self, offset: u64) -> io::Result<impl BufRead> {
+        (&self.0).seek(SeekFrom::Start(offset))?;
         Ok(BufReader::new(&self.0))
     }
 
-    /// The first `limit` bytes, or all if there are fewer.
-    pub fn head(&self, limit: u64) -> io::Result<Vec<u8>> {
+    /// The `limit` bytes at `offset`, or as many as there are.
+    pub fn part(&self, offset: u64, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.reader()?.take(limit).read_to_end(&mut bytes)?;
+        self.reader(offset)?.take(limit).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
     /// The offset of the first byte that the two do not share, unless they are equal.
     pub fn first_difference(&self, other: &Self) -> io::Result<Option<u64>> {
-        let (mut ours, mut theirs) = (self.reader()?.bytes(), other.reader()?.bytes());
+        let (mut ours, mut theirs) = (self.reader(0)?.bytes(), other.reader(0)?.bytes());
         let mut offset = 0;
         loop {
             match (ours.next().transpose()?, theirs.next().transpose()?) {

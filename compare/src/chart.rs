@@ -7,11 +7,13 @@ const WIDTH: f64 = 760.0;
 const MARGIN: f64 = 16.0;
 const BARS_LEFT: f64 = 210.0;
 /// Leaves room for the longest bar's figure.
-const BARS_WIDTH: f64 = WIDTH - BARS_LEFT - 70.0;
+const BARS_WIDTH: f64 = WIDTH - BARS_LEFT - 80.0;
 const BAR_PITCH: f64 = 12.0;
 const LINE: f64 = 22.0;
 const ROW_GAP: f64 = 6.0;
 const LEGEND_PITCH: f64 = 110.0;
+/// A bar is cut short at this many times the first series' longest, which it would otherwise dwarf.
+const WIDEST_SPREAD: f64 = 8.0;
 const LABEL_CHARACTERS: usize = 28;
 
 /// The chart brings its own background, since a page may be dark where the system's theme is not.
@@ -44,9 +46,12 @@ pub struct Section {
 
 impl Chart {
     pub fn svg(&self) -> String {
-        let rows = self.sections.iter().flat_map(|section| &section.rows);
-        let ratios = rows.flat_map(|(_, ratios)| ratios.iter().flatten());
-        let scale = BARS_WIDTH / ratios.copied().fold(1.0, f64::max);
+        let largest = |series: usize| {
+            let rows = self.sections.iter().flat_map(|section| &section.rows);
+            let ratios = rows.flat_map(|(_, ratios)| ratios.iter().take(series).flatten());
+            ratios.copied().fold(1.0, f64::max)
+        };
+        let scale = BARS_WIDTH / largest(usize::MAX).min(WIDEST_SPREAD * largest(1));
 
         let mut body = text("heading", MARGIN, LINE, &self.title) + &self.legend(2.0 * LINE);
         let top = 2.7 * LINE;
@@ -97,7 +102,16 @@ fn bars(ratios: &[Option<f64>], top: f64, scale: f64) -> String {
     let present = present.filter_map(|(ratio, colour)| Some(((*ratio)?, colour)));
     String::from_iter(present.enumerate().map(|(index, (ratio, colour))| {
         let (y, length) = (top + BAR_PITCH * (index as f64 + 0.5), ratio * scale);
-        let figure = text("figure", BARS_LEFT + length + 5.0, y, &show_ratio(ratio));
+        let cut = if length > BARS_WIDTH + 1.0 {
+            "… "
+        } else {
+            ""
+        };
+        let (length, figure) = (
+            length.min(BARS_WIDTH),
+            format!("{cut}{}", show_ratio(ratio)),
+        );
+        let figure = text("figure", BARS_LEFT + length + 5.0, y, &figure);
         bar(BARS_LEFT, y, length, colour) + &figure
     }))
 }

@@ -7,6 +7,8 @@ use crate::process::Ended;
 use crate::statistics::median;
 
 pub const MIB: f64 = (1 << 20) as f64;
+/// What a run too short for the clock counts as, so that ratios stay finite.
+const SHORTEST_TIME: f64 = 1e-6;
 
 /// Seconds and bytes, or the ratios of both to the baseline's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +20,7 @@ pub struct Cost {
 impl Cost {
     pub fn of(run: &Ended) -> Self {
         Self {
-            cpu_time: run.cpu_time.as_secs_f64(),
+            cpu_time: run.cpu_time.as_secs_f64().max(SHORTEST_TIME),
             peak_memory: run.peak_bytes as f64,
         }
     }

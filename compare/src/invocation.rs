@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::fs::File;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -18,6 +19,8 @@ pub struct Invocation {
     pub environment: Vec<(&'static str, OsString)>,
     /// The program, then its arguments.
     pub words: Vec<OsString>,
+    /// What the program is told that it is called, if not its path.
+    pub name: Option<OsString>,
     /// The file to read as standard input, which is otherwise empty.
     pub stdin: Option<PathBuf>,
 }
@@ -27,6 +30,7 @@ impl Invocation {
         let (program, arguments) = self.words.split_first().context("a command is empty")?;
         let mut command = Command::new(program);
         command.args(arguments).envs(self.environment.clone());
+        command.arg0(self.name.as_ref().unwrap_or(program));
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
@@ -74,7 +78,7 @@ mod tests {
             folder: Some("/".into()),
             environment: vec![("GREETING", "two words".into())],
             words: ["sh", "-c", script].map(OsString::from).into(),
-            stdin: None,
+            ..Invocation::default()
         };
         let line = invocation.to_string();
         let output = Command::new("sh").args(["-c", &line]).output().unwrap();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use crate::capture::Capture;
+use crate::interrupt;
 
 /// The unit of `ru_maxrss`.
 const RESIDENT_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
@@ -65,13 +66,19 @@ impl Running {
                 }
                 is_late
             });
-            let (reaped, wall_time) = (child.reap(), self.start.elapsed());
+            let (reaped, wall_time) = (
+                interrupt::while_waiting(child.0, || child.reap()),
+                self.start.elapsed(),
+            );
             drop(ended);
             let was_late = watchdog.join().expect("the watchdog does not panic");
             (reaped, wall_time, was_late)
         });
         let (status, usage) = reaped?;
         mem::forget(self.child);
+        if interrupt::signal().is_some() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         Ok(Ended {
             status,
             was_late,
@@ -152,8 +159,8 @@ mod tests {
     #[test]
     fn keeps_both_streams_and_the_status() {
         let ended = shell("echo out; echo err >&2; exit 3", Duration::MAX);
-        assert_eq!(ended.stdout.head(9).unwrap(), b"out\n");
-        assert_eq!(ended.stderr.head(9).unwrap(), b"err\n");
+        assert_eq!(ended.stdout.part(0, 9).unwrap(), b"out\n");
+        assert_eq!(ended.stderr.part(0, 9).unwrap(), b"err\n");
         assert_eq!((ended.status.code(), ended.was_late), (Some(3), false));
     }
 

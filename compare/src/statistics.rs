@@ -8,7 +8,7 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 
 pub fn geomean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = values.len() as f64;
-    values.product::<f64>().powf(count.recip())
+    (values.map(f64::ln).sum::<f64>() / count).exp()
 }
 
 #[cfg(test)]
