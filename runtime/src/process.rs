@@ -7,7 +7,7 @@ use crate::allocator::SHARED_CACHE;
 use crate::heap::HEAP;
 use crate::os::{self, PAGE, memory};
 use crate::thread::THREADS;
-use crate::{images, next, options, report, signals, sweep, thread, trace};
+use crate::{images, leaks, next, options, report, signals, sweep, thread, trace};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 /// The id of the process that this memory belongs to, in a page that `fork` clears.
@@ -37,6 +37,7 @@ pub fn start() {
     next::resolve();
     trace::init();
     report::init();
+    leaks::init();
     images::init();
     sweep::init();
     signals::init();

@@ -73,5 +73,6 @@ extern "C" fn run(record: *mut c_void) -> *mut c_void {
     os::local()
         .sweep_signal_blocked
         .set(blocked || launch.sweep_signal_blocked);
+    crate::leaks::wipe_stack_at_end();
     (launch.routine)(launch.argument)
 }

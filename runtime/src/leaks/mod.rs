@@ -3,6 +3,7 @@
 //! The roots are a sweep's. A sweep looks into every live block, and this only into those that
 //! it reaches.
 
+mod ended_threads;
 mod graph;
 
 use alloc::collections::BTreeMap;
@@ -18,6 +19,7 @@ use crate::module::Module;
 use crate::os::{self, Lock};
 use crate::trace::{self, Caller, TraceId};
 use crate::{next, options, report, sweep};
+pub use ended_threads::{init, wipe_stack_at_end};
 use graph::{Fate, Graph, Node};
 
 /// The blocks that the program says are no leaks. The allocation's stack tells one from a later

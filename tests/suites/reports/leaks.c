@@ -51,6 +51,21 @@ STEP lose_what_was_freed_with_its_owner(void) {
     sink = 0;
 }
 
+static void *lose_and_end(void *by_exit) {
+    void *volatile block = wrapper(56, NULL);
+    if (by_exit) pthread_exit(NULL);
+    return (void)block, NULL;
+}
+
+static void join_loser(void *by_exit) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, lose_and_end, by_exit);
+    pthread_join(thread, NULL);
+}
+
+STEP lose_in_thread(void) { join_loser(NULL); }
+STEP lose_in_exiting_thread(void) { join_loser(&is_off); }
+
 static void *hold_forever(void *ready) {
     void *volatile block = wrapper(8, NULL);
     pthread_barrier_wait(ready);
@@ -128,6 +143,7 @@ static const struct {
     NAMED(ignore_chain), NAMED(disable),     NAMED(enable),          NAMED(check),
     NAMED(ask),          NAMED(turn_off),    NAMED(suppress_chains), NAMED(close_errors),
     NAMED(free_twice),   NAMED(lose_what_was_freed_with_its_owner),
+    NAMED(lose_in_thread), NAMED(lose_in_exiting_thread),
 };
 
 int main(int argc, char **argv) {

@@ -66,6 +66,13 @@ fn neither_a_cycle_nor_a_released_block_keeps_a_block() {
 }
 
 #[test]
+fn the_stack_of_an_ended_thread_keeps_no_block() {
+    for step in ["lose_in_thread", "lose_in_exiting_thread"] {
+        assert_leaks(&run(step, &[]), &["lose_and_end direct 56/1"]);
+    }
+}
+
+#[test]
 fn any_pointer_anywhere_keeps_a_block_and_no_other() {
     assert_clean(&run("keep_everywhere", &[]));
     assert_clean(&run("keep_everywhere exit_holding", &[]));
