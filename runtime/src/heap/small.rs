@@ -38,12 +38,13 @@ impl Group {
     /// Fetches one more slot, as far as a block of this size reaches.
     #[inline(always)]
     fn fetch_ahead(&mut self, size: usize) {
-        let Some((_, start)) = self.lowest(self.unfetched) else {
+        let Some((index, start)) = self.lowest(self.unfetched) else {
             return;
         };
         self.unfetched &= self.unfetched - 1;
         vector::prefetch(start + self.stride - 1);
         vector::prefetch(start);
+        vector::prefetch(self.records + index * size_of::<Record>());
         if size > SHORT_BLOCK {
             for offset in (CACHE_LINE..self.stride.min(MOST_FETCHED)).step_by(CACHE_LINE) {
                 vector::prefetch(start + offset);
@@ -149,7 +150,12 @@ impl Heap {
         let taken = (all ^ left).count_ones() as u16;
         (span.free_slots).store(span.free_slots.load(Relaxed) - taken, Relaxed);
         if span.is_full() {
-            central.available[class.index()].pop();
+            let (available, empty) = (
+                &mut central.available[class.index()],
+                central.empty[class.index()],
+            );
+            available.pop();
+            (available.top().or(empty.top())).inspect(|next| next.fetch_header());
         }
         self.usage.add_used(usize::from(taken) * span.stride);
         Some(Group {

@@ -18,7 +18,7 @@ use crate::os;
 const CAPACITY: usize = 1 << TraceId::BITS;
 const RULE_BITS: u32 = 13;
 const STACK_BITS: u32 = 14;
-const ROOT_BITS: u32 = 10;
+const ROOT_BITS: u32 = 12;
 
 struct Node {
     pc: AtomicUsize,

@@ -8,17 +8,17 @@ use core::sync::atomic::{AtomicU16, AtomicU32, Ordering::Relaxed};
 /// The program's frames that make a place, and all that a hot place records.
 pub const PLACE_DEPTH: usize = 2;
 
-const WARM_AFTER: u16 = 64;
-const HOT_AFTER: u16 = 16_384;
-/// So many calls in all may come from warm places. After that, places get hot much sooner, since a
-/// program with thousands of busy ones would otherwise spend a tenth of its time warming them.
-const WARM_BUDGET: u32 = 1 << 18;
-const HOT_SOONER_AFTER: u16 = 256;
+/// After how many calls a place gets warm, and hot.
+const STEPS: [u16; 2] = [64, 16_384];
+/// The same once so many frames in all have been recorded beyond the places' own. A program with
+/// thousands of busy places would otherwise spend a tenth of its time on them.
+const THRIFTY_STEPS: [u16; 2] = [8, 256];
+const FRAME_BUDGET: u32 = 1 << 19;
 const BITS: u32 = 14;
 
 /// Threads may lose each other's counts. None writes once a place is hot.
 static USES: [AtomicU16; 1 << BITS] = [const { AtomicU16::new(0) }; _];
-static WARM_USES: AtomicU32 = AtomicU32::new(0);
+static FRAMES_SPENT: AtomicU32 = AtomicU32::new(0);
 
 #[inline(always)]
 fn uses(place: u64) -> &'static AtomicU16 {
@@ -27,24 +27,17 @@ fn uses(place: u64) -> &'static AtomicU16 {
 
 /// Returns the depth to record this time.
 pub fn count_use(place: u64) -> usize {
-    let (count, warm_uses) = (uses(place).load(Relaxed), WARM_USES.load(Relaxed));
-    let is_in_budget = warm_uses < WARM_BUDGET;
-    if count
-        >= if is_in_budget {
-            HOT_AFTER
-        } else {
-            HOT_SOONER_AFTER
-        }
-    {
+    let (count, spent) = (uses(place).load(Relaxed), FRAMES_SPENT.load(Relaxed));
+    let is_thrifty = spent >= FRAME_BUDGET;
+    let [warm, hot] = if is_thrifty { THRIFTY_STEPS } else { STEPS };
+    if count >= hot {
         return PLACE_DEPTH;
     }
     uses(place).store(count + 1, Relaxed);
-    if count < WARM_AFTER {
-        return 16;
-    }
-    if is_in_budget {
-        WARM_USES.store(warm_uses + 1, Relaxed);
-    }
     // Four frames get out of an allocation wrapper or `std::string`.
-    4
+    let depth = if count < warm { 16 } else { 4 };
+    if !is_thrifty {
+        FRAMES_SPENT.store(spent + (depth - PLACE_DEPTH) as u32, Relaxed);
+    }
+    depth
 }
