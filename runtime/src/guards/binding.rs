@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::frame::Frame;
 use super::machine;
-use super::{Guard, table};
+use super::{Guard, stand_in, table};
 use crate::module::Module;
 use crate::report::system::keeping_errno;
 use crate::{linking, os};
@@ -44,6 +44,8 @@ fn bind(guard: &Guard, function: usize) -> bool {
         && [libc, kernel]
             .into_iter()
             .any(|own| Module::at(own) == module);
+    // Before libc had these, many libraries supplied them, all to one contract.
+    let is_libc = is_libc || (guard.next.known().is_some() && stand_in::of(guard).is_some());
     if is_libc {
         guard.in_libc.store(function, Relaxed);
     }
@@ -56,9 +58,8 @@ fn bypass_own_calls() {
     static DONE: AtomicBool = AtomicBool::new(false);
     if !DONE.swap(true, Relaxed) {
         use table::strings::{bcmp, memcmp, memcpy, memmove, memset, strlen};
-        for guard in [&memset, &memcpy, &memmove, &memcmp, &bcmp, &strlen] {
-            linking::bind_own_calls(guard.next.name(), guard.next.address());
-        }
+        let guards = [&memset, &memcpy, &memmove, &memcmp, &bcmp, &strlen];
+        linking::bind_own_calls(&guards.map(|guard| (guard.next.name(), guard.next.address())));
     }
 }
 

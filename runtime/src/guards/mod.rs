@@ -16,6 +16,7 @@ mod glance;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod rules;
+mod stand_in;
 mod table;
 mod text;
 mod uses;
@@ -36,7 +37,7 @@ struct Guard {
     /// First, so that a guard can stand for its symbol in a parked call.
     next: Symbol,
     /// The next definition, once it is known to be libc's. Another library's function of the same
-    /// name may take other arguments, and is not checked.
+    /// name may take other arguments, and is not checked, unless the function has a [`stand_in`].
     in_libc: AtomicUsize,
     uses: &'static [Use],
     /// It may block, so a sweep must not signal the thread meanwhile.
@@ -97,7 +98,8 @@ extern "C" fn before(frame: &mut Frame) -> Onward {
     }
     let function = match guard.parks {
         true => machine::parked as *const () as usize,
-        false => guard.next.address(),
+        false => (guard.next.known().or_else(|| stand_in::of(guard)))
+            .unwrap_or_else(|| guard.next.address()),
     };
     Onward {
         function,

@@ -39,6 +39,7 @@ impl Call<'_> {
             }
             Use::Copies(overlap, unit, limit) => self.copies(overlap, unit, self.len(limit)),
             Use::Appends(overlap, unit, limit) => self.appends(overlap, unit, self.len(limit)),
+            Use::Truncates { appends } => self.truncates(appends),
             Use::Compares(unit, case, limit) => self.compares(unit, case, self.len(limit)),
             Use::ParsesDecimal => self.parses_decimal(self.arg(0)),
             Use::ParsesFloat => self.parses_float(self.arg(0)),
@@ -258,6 +259,21 @@ impl Call<'_> {
         {
             self.keeps_apart(overlap, (to + end, written), (from, read));
         }
+    }
+
+    fn truncates(&mut self, appends: bool) {
+        let [to, from, size] = [0, 1, 2].map(|at| self.arg(at));
+        let searched = if appends { size } else { 0 };
+        // SAFETY: the function reads as much.
+        let (had, added) = unsafe {
+            (
+                Unit::Byte.length_in_bounds(to, searched),
+                Unit::Byte.length_in_bounds(from, UNLIMITED),
+            )
+        };
+        _ = self.reads(to, Unit::Byte.extent(had, searched))
+            && self.reads(from, added + 1)
+            && self.writes_object(to, had, Unit::Byte.extent(added, size - had));
     }
 
     fn compares(&mut self, unit: Unit, case: Case, limit: usize) {

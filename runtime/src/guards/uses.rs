@@ -70,6 +70,10 @@ pub enum Use {
     Copies(Kind, Unit, Len),
     /// Appends the string at argument 1 to the one at argument 0.
     Appends(Kind, Unit, Len),
+    /// Copies or appends as `strlcpy` and `strlcat` do.
+    Truncates {
+        appends: bool,
+    },
     /// Reads the strings at arguments 0 and 1 up to their first difference.
     Compares(Unit, Case, Len),
     /// Reads argument 0 as `atoi` does.

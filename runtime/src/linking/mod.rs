@@ -104,8 +104,13 @@ pub fn next_definition(name: &[u8], next: impl FnOnce() -> Option<usize>) -> Opt
     if is_guest() {
         return in_libc();
     }
+    // A failed lookup allocates its message, which would be a fifth of the cost of starting.
+    let libc = Tables::libc();
+    if !crate::process::has_started() && libc.export(name).is_none() && !is_defined(name, false) {
+        return None;
+    }
     let next = next()?;
-    match Tables::holding(next).filter(|tables| tables.is_runtime()) {
+    match Tables::holding(next).filter(|&tables| tables != libc && tables.is_runtime()) {
         Some(copy) => Some(definer_after(copy, name)?.export(name)?.address()),
         None => Some(next),
     }
@@ -141,24 +146,37 @@ pub fn is_exported(name: &[u8]) -> bool {
 /// Makes lookups pass over these exports of the runtime.
 pub fn withdraw<'a>(names: impl Iterator<Item = &'a [u8]>) {
     let mut edits = Edits::default();
-    (names.filter_map(|name| Tables::own().export(name))).for_each(|entry| edits.withdraw(entry));
+    let entries = Vec::from_iter(names.filter_map(|name| Tables::own().export(name)));
+    entries.iter().for_each(|&entry| edits.withdraw(entry));
+    // A weak reference has been bound already, and is how a program asks whether they exist.
+    let addresses = Vec::from_iter(entries.iter().map(Entry::address));
+    for tables in Tables::all().filter(|_| !entries.is_empty()) {
+        edits.rebind(tables, |slot| {
+            (slot.symbol.is_weak() && addresses.contains(&slot.value())).then_some(0)
+        });
+    }
     edits.apply();
 }
 
-/// Sends the runtime's own calls of `name` to `target`. It allocates nothing.
-pub fn bind_own_calls(name: &[u8], target: usize) {
+/// Sends the runtime's own calls of each name to its target. It allocates nothing.
+pub fn bind_own_calls(targets: &[(&[u8], usize)]) {
     use crate::os::{memory, page_size};
-    for slot in Tables::own()
-        .slots()
-        .filter(|slot| slot.symbol.is_called(name))
-    {
-        let page = slot.address / page_size() * page_size()..slot.address + size_of::<usize>();
-        // SAFETY: the runtime is bound at once, so its slots lie in pages that are only read.
-        unsafe {
-            if memory::protect(&page, libc::PROT_READ | libc::PROT_WRITE) {
-                machine::store(slot.address, target);
-                memory::protect(&page, libc::PROT_READ);
-            }
+    let changes = || {
+        Tables::own().slots().filter_map(|slot| {
+            let found = targets.iter().find(|it| slot.symbol.is_called(it.0));
+            Some((slot.address, found?.1))
+        })
+    };
+    let slots = changes().map(|(address, _)| address..address + size_of::<usize>());
+    let Some(slots) = slots.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
+        return;
+    };
+    let pages = slots.start / page_size() * page_size()..slots.end;
+    // SAFETY: the runtime is bound at once, so its slots lie together in pages that are only read.
+    unsafe {
+        if memory::protect(&pages, libc::PROT_READ | libc::PROT_WRITE) {
+            changes().for_each(|(address, target)| machine::store(address, target));
+            memory::protect(&pages, libc::PROT_READ);
         }
     }
 }

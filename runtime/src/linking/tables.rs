@@ -72,14 +72,16 @@ impl Tables {
         Some(self.0.table(tag.0 as usize)? as *const T)
     }
 
-    fn entry(self, index: usize) -> Option<Entry> {
+    /// Gives an entry by its index.
+    fn entries(self) -> impl Fn(usize) -> Option<Entry> {
         const OLD_VERSION: u16 = 0x8000;
+        let symbols = self.table::<Elf64_Sym>(elf::DT_SYMTAB);
         let versions = self.table::<u16>(elf::DT_VERSYM);
         // SAFETY: indices come from the file's own tables, which the dynamic loader trusts too.
-        unsafe {
+        move |index| unsafe {
             Some(Entry {
                 tables: self,
-                raw: &*self.table::<Elf64_Sym>(elf::DT_SYMTAB)?.add(index),
+                raw: &*symbols?.add(index),
                 is_default: versions.is_none_or(|table| *table.add(index) & OLD_VERSION == 0),
             })
         }
@@ -106,7 +108,9 @@ impl Tables {
                 None => 0..(self.table::<u32>(elf::DT_HASH)).map_or(0, |table| *table.add(1)),
             }
         };
-        indices.filter_map(move |index| self.entry(index as usize))
+        indices
+            .map(|index| index as usize)
+            .filter_map(self.entries())
     }
 
     /// Its definition of `name`, even if that has been withdrawn.
@@ -133,6 +137,7 @@ impl Tables {
             (elf::DT_RELA, elf::DT_RELASZ),
             (elf::DT_JMPREL, elf::DT_PLTRELSZ),
         ];
+        let entry = self.entries();
         (tables.into_iter().filter_map(relocations).flatten())
             .filter(|&&[_, info, addend]| {
                 addend == 0 && ADDRESS_RELOCATIONS.contains(&(info as u32))
@@ -140,7 +145,7 @@ impl Tables {
             .filter_map(move |&[offset, info, _]| {
                 Some(Slot {
                     address: self.0.bias.wrapping_add(offset),
-                    symbol: self.entry(info >> 32)?,
+                    symbol: entry(info >> 32)?,
                 })
             })
     }

@@ -18,6 +18,8 @@
 #include "guards.h"
 
 size_t early_length(void);
+const char *early_text(void);
+__attribute__((weak)) size_t strlcpy(char *, const char *, size_t);
 void library_fill(void *block, size_t size);
 long call_namesake(void *pointer);
 
@@ -85,4 +87,6 @@ SCENARIO(namesake) { show(call_namesake(filled(1))); }
 SCENARIO(absent_names) {
     show(dlsym(RTLD_DEFAULT, "__isoc23_strtol") != NULL);
     show(dlsym(RTLD_DEFAULT, "strlcpy") != NULL);
+    show(strlcpy != NULL);
+    puts(early_text());
 }

@@ -35,6 +35,10 @@ guards! {
     plain __strcat_chk: [ObjectSize(2, Byte), Appends(StrcatOverlap, Byte, Unlimited)];
     plain strncat: [Appends(StrncatOverlap, Byte, Size(2))];
     plain __strncat_chk: [ObjectSize(3, Byte), Appends(StrncatOverlap, Byte, Size(2))];
+    plain strlcpy: [Truncates { appends: false }];
+    plain __strlcpy_chk: [ObjectSize(3, Byte), Truncates { appends: false }];
+    plain strlcat: [Truncates { appends: true }];
+    plain __strlcat_chk: [ObjectSize(3, Byte), Truncates { appends: true }];
     compare strcmp: [Compares(Byte, Exact, Unlimited)];
     compare_limited strncmp: [Compares(Byte, Exact, Size(2))];
     two_strings strcasecmp: [Compares(Byte, Ignored, Unlimited)];

@@ -12,6 +12,17 @@ __attribute__((constructor)) static void start(void) {
     free(text);
 }
 
+__attribute__((weak)) size_t strlcpy(char *, const char *, size_t);
+__attribute__((weak)) size_t strlcat(char *, const char *, size_t);
+static char joined[8] = "stale";
+
+// Whichever way it goes, the text is the same.
+__attribute__((constructor)) static void join(void) {
+    if (!strlcpy || !strlcat) strcpy(joined, "one two");
+    else if (strlcpy(joined, "one", 8) != 3 || strlcat(joined, " two three", 8) != 13) abort();
+}
+const char *early_text(void) { return joined; }
+
 // The resolver runs even earlier, while the runtime has yet to be relocated.
 static size_t good_length(void) { return length; }
 static size_t (*choose(void))(void) {
