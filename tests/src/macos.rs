@@ -34,11 +34,11 @@ impl Architecture {
             Self::Arm64 => "arm64",
         }
     }
+}
 
-    /// Gives the Darwin runtime to a `weavec-rewrite` that may carry none.
-    pub fn runtime_option(self) -> Result<String> {
-        Ok(format!("--runtime=/tmp/mt/rt-{}.dylib", self.name()))
-    }
+/// Gives the Darwin runtime to a `weavec-rewrite` that may carry none.
+pub fn runtime_option() -> Result<String> {
+    Ok("--runtime=/tmp/mt/rt.dylib".into())
 }
 
 /// What stands in for a Mac of one architecture.

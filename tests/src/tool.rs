@@ -81,6 +81,15 @@ impl Summary {
         numbers.next().zip(numbers.next())
     }
 
+    /// The share of code that is guarded in each image of a universal file.
+    pub fn percentages(&self) -> Vec<f64> {
+        let text = self.outcome.stderr_text();
+        let lines = text
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("code "));
+        (lines.filter_map(|line| line.split_once('%')?.0.trim().parse().ok())).collect()
+    }
+
     pub fn parse(outcome: Outcome) -> Result<Self> {
         let text = outcome.stderr_text();
         let figure = |label| {

@@ -38,6 +38,8 @@ pub fn unpack(requirement: &str, built_for: Option<(&str, &str)>) -> Result<Path
         "--only-binary=:all:",
     ]);
     if let Some((platform, python)) = built_for {
+        // pip would test the requirement against the Python that it runs on.
+        install.arg("--ignore-requires-python");
         install.args(["--platform", platform, "--python-version", python]);
     }
     install.arg("--target").arg(partial.path()).arg(requirement);

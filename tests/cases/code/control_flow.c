@@ -1,17 +1,22 @@
 // Each way of reaching code works, and what it reaches is guarded.
 //@ build: matrix
+//@ macos build: matrix
+//@ macos x86_64 build: clang -O2 classic no-pie stripped
 //@ bug switch_arm switch_unchecked_index computed_goto computed_goto_offsets: heap-buffer-overflow READ
 //@ bug cold_part after_noreturn inside_noreturn tail_call pointer_table: heap-buffer-overflow READ
 //@ bug qsort_callback thread_start exit_handler destructor signal_handler: heap-buffer-overflow READ
 //@ bug after_longjmp after_siglongjmp coroutine variadic variable_frame: heap-buffer-overflow READ
 //@ bug deep_recursion thread_local_pointer: heap-buffer-overflow READ
 //@ ok: pointer_equality tiny_functions duffs_device values_in_caller_saved_registers red_zone_locals
+//@ macos not-applicable coroutine: macOS deprecates ucontext
 #include <alloca.h>
 #include <dlfcn.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
+#ifdef __linux__
 #include <ucontext.h>
+#endif
 
 #include "sweep.h"
 
@@ -183,6 +188,7 @@ SCENARIO(after_siglongjmp) {
     else raise(SIGUSR1);
 }
 
+#ifdef __linux__
 static ucontext_t caller, callee;
 
 static void generate(void) {
@@ -201,6 +207,7 @@ SCENARIO(coroutine) {
     swapcontext(&caller, &callee);
     free(callee.uc_stack.ss_sp);
 }
+#endif
 
 static NOINLINE double total(int pairs, ...) {
     va_list arguments;

@@ -1,8 +1,10 @@
 // Exceptions pass through guarded frames, and the code that they land in is guarded.
 //@ build: matrix
+//@ macos build: matrix
 //@ bug catch_block catch_all cleanup rethrow through_libc from_libstdcxx: heap-buffer-overflow READ
 //@ bug across_threads cancelled_thread terminate_handler static_initialiser: heap-buffer-overflow READ
 //@ ok: registers_restored right_handler_chosen
+//@ macos not-applicable cancelled_thread: cancellation runs no destructors on macOS
 #include <exception>
 #include <stdexcept>
 #include <string>
@@ -97,6 +99,7 @@ SCENARIO(across_threads) {
     }
 }
 
+#ifdef __linux__
 static void *sleep_with_cleanup(void *) {
     Planted planted;
     for (;;) sleep(1000);
@@ -107,6 +110,7 @@ SCENARIO(cancelled_thread) {
     pthread_cancel(thread);
     CHECK(join_thread(thread) == reinterpret_cast<long>(PTHREAD_CANCELED));
 }
+#endif
 
 static NOINLINE void must_not_fail() noexcept { fail(1); }
 

@@ -5,6 +5,8 @@
 //@ x86_64 build: gcc -O3 mold
 //@ build: clang -O0
 //@ x86_64 build: clang -O2 no-pie lld
+//@ macos build: clang -O0 chained
+//@ macos build: clang -O2 classic
 //@ arm64 undetected: globals get no redzones
 //@ bug index_after: global-buffer-overflow "WRITE of size 1" "0 bytes after 13-byte global variable 'letters'"
 //@ bug index_before: global-buffer-overflow "READ of size 4" "4 bytes before 20-byte global variable 'numbers'"

@@ -3,6 +3,8 @@
 //@ build: gcc -O2 no-pie
 //@ build: gcc -O2 stripped -rdynamic
 //@ build: clang -O2 lld
+//@ macos build: clang -O0 classic
+//@ macos build: clang -O2 chained
 //@ bug copy_into: global-buffer-overflow "WRITE of size 33" "0 bytes after 32-byte global variable 'middle'"
 //@ bug copy_from_inside: global-buffer-overflow "READ of size 9" "32-byte global variable 'middle'"
 //@ bug string: global-buffer-overflow WRITE "32-byte global variable 'middle'"

@@ -2,6 +2,7 @@
 //@ build: gcc -O0
 //@ x86_64 build: clang -O0
 //@ x86_64 build: clang -O0 lld -fdata-sections
+//@ macos build: clang -O0 chained
 //@ flags: -Wno-array-bounds
 //@ arm64 undetected: globals get no redzones
 //@ bug loop_into_next: global-buffer-overflow "WRITE of size 4" "0 bytes after 32-byte global variable 'middle'"

@@ -1,4 +1,6 @@
 //@ build: common
+//@ macos x86_64 build: common
+//@ macos arm64 build: clang -O1 chained stripped
 //@ flags: -D_GNU_SOURCE -fno-builtin -U_FORTIFY_SOURCE -Wno-format-security
 //@ bug string format after_floats positional precision wide listed: heap-buffer-overflow "READ of size"
 //@ bug wide_format: heap-buffer-overflow "READ of size"
@@ -6,7 +8,11 @@
 //@ bug print_into print_limited: heap-buffer-overflow "WRITE of size 10"
 //@ bug scan_word scan_set scan_late scan_number scan_positional: heap-buffer-overflow "WRITE of size"
 //@ ok: unread unusual registered unconverted
+//@ macos not-applicable scan_set unusual registered: they use extensions of glibc
+//@ arm64 not-in-loader after_floats positional: long double differs from that of glibc
+#ifdef __linux__
 #include <printf.h>
+#endif
 #include <stdarg.h>
 
 #include "guards.h"
@@ -35,7 +41,9 @@ SCENARIO(print_into) { show(sprintf(tight(10), HIDE("%d-%s"), 123, "hello")); }
 SCENARIO(print_limited) { show(snprintf(tight(10), SIZE(99), HIDE("%d-%s"), 123, "hello")); }
 
 SCENARIO(scan_word) { show(sscanf("1 hello", HIDE("%*d %s"), tight(6))); }
+#ifdef __linux__
 SCENARIO(scan_set) { show(sscanf("]%a b", HIDE("%[]%a]%ms"), tight(4), filled(8))); }
+#endif
 SCENARIO(scan_late) {
     int n[7];
     show(sscanf("1 2 3 4 5 6 % hello", HIDE("%d%d%d%d%d%d%n %% %s"), n, n + 1, n + 2, n + 3, n + 4,
@@ -50,6 +58,7 @@ SCENARIO(unread) {
     show(snprintf(NULL, 0, HIDE("%d"), 123));
     show(snprintf(tight(3), 3, HIDE("%s"), "truncated"));
 }
+#ifdef __linux__
 SCENARIO(unusual) {
     char *line = (char *)filled(40);
     errno = ENOENT;
@@ -74,6 +83,7 @@ SCENARIO(registered) {
     sprintf(line, HIDE("%S %s"), filled(1), "text");
     puts(line);
 }
+#endif
 SCENARIO(unconverted) {
     show(sscanf("1 x", HIDE("%d %d %s"), filled(4), filled(1), filled(1)));
     show(sscanf("hello", HIDE("%2c%2s"), filled(2), filled(3)));

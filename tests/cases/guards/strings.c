@@ -1,5 +1,8 @@
 //@ build: common
+//@ macos x86_64 build: common
+//@ macos arm64 build: clang -O2 classic
 //@ flags: -D_GNU_SOURCE -fno-builtin -U_FORTIFY_SOURCE
+//@ macos flags: -D_FORTIFY_SOURCE=0
 //@ bug memcpy_to: heap-buffer-overflow "WRITE of size 13" "#0" "in memcpy" "0 bytes after 12-byte region"
 //@   symbols: "in memcpy" "in scenario_memcpy_to"
 //@ bug memmove_to memset_to mempcpy_to bcopy_to wipe by_pointer: heap-buffer-overflow "WRITE of size 13"
@@ -16,6 +19,7 @@
 //@ bug strncat_overlap: strncat-param-overlap
 //@ bug next_field fortified_fill: intra-object-overflow "8-byte object"
 //@ ok: unread_bytes empty_ranges same_results
+//@ macos not-applicable mempcpy_to wipe memrchr_end: they call what only glibc has
 #include <strings.h>
 
 #include "guards.h"
@@ -26,14 +30,20 @@ void *__memset_chk(void *, int, size_t, size_t);
 SCENARIO(memcpy_to) { show(checksum(memcpy(tight(13), filled(13), 13), 13)); }
 SCENARIO(memmove_to) { memmove(tight(13), filled(13), 13); }
 SCENARIO(memset_to) { memset(tight(13), 1, 13); }
+#ifdef __linux__
 SCENARIO(mempcpy_to) { mempcpy(tight(13), filled(13), 13); }
+#endif
 SCENARIO(bcopy_to) { bcopy(filled(13), tight(13), 13); }
+#ifdef __linux__
 SCENARIO(wipe) { explicit_bzero(tight(13), 13); }
+#endif
 SCENARIO(by_pointer) { opaque(&memset)(tight(13), 1, 13); }
 SCENARIO(memcpy_from) { memcpy(filled(13), tight(13), 13); }
 SCENARIO(memcmp_second) { show(memcmp(filled(13), tight(13), 13)); }
 SCENARIO(memchr_absent) { show(memchr(tight(13), 'x', 13) != NULL); }
+#ifdef __linux__
 SCENARIO(memrchr_end) { show(memrchr(tight(13), 1, 13) != NULL); }
+#endif
 SCENARIO(memccpy_from) { memccpy(filled(99), TEXT("hello"), 0, 99); }
 SCENARIO(long_fill) { memset(tight(MIB + 1), 1, MIB + 1); }
 SCENARIO(before_start) { memset(filled(8) - bug, 0, 4); }
@@ -89,7 +99,10 @@ SCENARIO(fortified_fill) { __memset_chk(filled(32), 0, 8 + bug, SIZE(8)); }
 
 SCENARIO(unread_bytes) {
     char *text = BARE("12 ab"), *end;
-    CHECK(memchr(text, 'b', SIZE(99)) == text + 4 && rawmemchr(text, 'b') == text + 4);
+    CHECK(memchr(text, 'b', SIZE(99)) == text + 4);
+#ifdef __linux__
+    CHECK(rawmemchr(text, 'b') == text + 4);
+#endif
     CHECK(strchr(text, 'b') == text + 4 && strpbrk(text, "b") == text + 4);
     CHECK(strstr(text, "ab") == text + 3 && strcspn(text, "b") == 4);
     CHECK(strncmp(text, "12 ab!", 5) == 0 && strcmp(text, "12 ac") < 0);

@@ -1,6 +1,8 @@
 // Accesses just outside a block, for each way of getting one.
 //@ build: common
 //@ build: gcc -O0
+//@ macos x86_64 build: common
+//@ macos arm64 build: clang -O2 chained
 //@ bug read_after: heap-buffer-overflow "READ of size 1" "0 bytes" "13-byte region" "allocated by"
 //@   symbols: "in scenario_read_after" bounds.c: "allocated by" bounds.c:
 //@ bug write_after: heap-buffer-overflow "WRITE of size 4" "40-byte region"
@@ -18,7 +20,10 @@
 //@ bug from_aligned_alloc: heap-buffer-overflow READ "128-byte region"
 //@ bug from_pvalloc from_recycled_block: heap-buffer-overflow READ
 //@ ok: every_size
+//@ macos not-applicable from_reallocarray from_memalign from_pvalloc: they call what only glibc has
+#ifdef __linux__
 #include <malloc.h>
+#endif
 
 #include "sweep.h"
 
@@ -68,11 +73,15 @@ SCENARIO(large_whole_pages) { read_last(malloc(4 * MIB), 4 * MIB); }
 SCENARIO(from_calloc) { read_last(calloc(25, 4), 100); }
 SCENARIO(from_realloc_grown) { read_last(realloc(filled(99), 100), 100); }
 SCENARIO(from_realloc_shrunk) { read_last(realloc(filled(101), 100), 100); }
+#ifdef __linux__
 SCENARIO(from_reallocarray) { read_last(reallocarray(NULL, 10, 10), 100); }
 SCENARIO(from_memalign) { read_last(aligned_to(256, memalign(256, 100)), 100); }
+#endif
 SCENARIO(from_aligned_alloc) { read_last(aligned_to(64, aligned_alloc(64, 128)), 128); }
 SCENARIO(from_valloc) { read_last(aligned_to(getpagesize(), valloc(100)), 100); }
+#ifdef __linux__
 SCENARIO(from_pvalloc) { read_last(aligned_to(getpagesize(), pvalloc(100)), getpagesize()); }
+#endif
 SCENARIO(from_strndup) { read_last(strndup((char *)filled(200), 99), 100); }
 
 SCENARIO(from_posix_memalign) {

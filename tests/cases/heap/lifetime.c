@@ -1,5 +1,7 @@
 // Uses of released blocks, and releases of what is no live block.
 //@ build: common
+//@ macos x86_64 build: common
+//@ macos arm64 build: clang -O1 classic
 //@ bug read_after_free: heap-use-after-free "READ of size 1" "5 bytes inside of 40-byte region"
 //@   symbols: "in scenario_read_after_free" "freed by" "in release" "allocated by" "in acquire"
 //@ bug write_after_free: heap-use-after-free "WRITE of size 8" "freed by" "previously allocated by"

@@ -1,5 +1,6 @@
 // Every form of new and delete, and the standard containers on top of them.
 //@ build: common -fsized-deallocation
+//@ macos build: clang -O2 chained -fsized-deallocation
 //@ bug object array nothrow_object nothrow_array: heap-buffer-overflow READ "24-byte region"
 //@ bug aligned_object aligned_array aligned_nothrow: heap-buffer-overflow READ "256-byte region"
 //@ bug new_then_free malloc_then_delete array_then_delete new_then_array_delete: alloc-dealloc-mismatch

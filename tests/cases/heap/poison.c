@@ -1,5 +1,6 @@
 // The inline check looks for a poison byte; only the shadow may turn a match into a report.
 //@ build: common
+//@ macos build: clang -O2 classic
 //@ bug data_full_of_poison: heap-buffer-overflow READ "100000-byte region"
 //@ bug aligned_word_released: heap-use-after-free READ
 //@ bug aligned_word_outside unaligned_word aligned_halfword: heap-buffer-overflow READ
@@ -8,6 +9,7 @@
 //@ bug unguarded_write_after_free: heap-use-after-free "16000-byte region"
 //@ ok: poison_outside_the_heap word_at_a_time_strlen
 //@ library: lib/unguarded.c
+//@ macos not-applicable poison_outside_the_heap: macOS deprecates sbrk
 #include <sys/mman.h>
 
 #include "roots.h"
@@ -32,6 +34,7 @@ SCENARIO(data_full_of_poison) {
     free((void *)block);
 }
 
+#ifdef __linux__
 SCENARIO(poison_outside_the_heap) {
     static _Alignas(8) char global[256];
     _Alignas(8) char local[256];
@@ -40,6 +43,7 @@ SCENARIO(poison_outside_the_heap) {
     for (size_t i = 0; i < COUNT(places); i++)
         show(read_at_every_width(opaque(memset(places[i], POISON, 256)), 256));
 }
+#endif
 
 SCENARIO(word_at_a_time_strlen) {
     for (size_t length = 0; length < 40; length++) {

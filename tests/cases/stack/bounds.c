@@ -3,6 +3,7 @@
 //@ build: gcc -O2 -fstack-protector-strong
 //@ build: gcc -O2 stripped
 //@ build: clang -O2 stripped
+//@ macos build: frames
 //@ bug write_over: stack-buffer-overflow "WRITE of size 1"
 //@   symbols: "in fill_up" "0 bytes after 32-byte variable 'buffer'" "declared in scenario_write_over"
 //@ bug read_under: stack-buffer-overflow "READ of size 4" "bytes before"
@@ -24,11 +25,14 @@
 //@ bug copy_from_far_over: stack-buffer-overflow READ
 //@ bug unterminated: stack-buffer-overflow READ
 //@   arm64 undetected: frames with alloca get no redzones
+//@ macos not-applicable in_coroutine: macOS deprecates ucontext
 #include <alloca.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#ifdef __linux__
 #include <ucontext.h>
+#endif
 
 #include "case.h"
 
@@ -100,6 +104,7 @@ SCENARIO(on_thread) {
     CHECK(pthread_create(&thread, NULL, overflow, NULL) == 0 && pthread_join(thread, NULL) == 0);
 }
 
+#ifdef __linux__
 SCENARIO(in_coroutine) {
     static ucontext_t scheduler, coroutine;
     getcontext(&coroutine);
@@ -108,6 +113,7 @@ SCENARIO(in_coroutine) {
     makecontext(&coroutine, scenario_write_over, 0);
     swapcontext(&scheduler, &coroutine);
 }
+#endif
 
 static char *interrupted_buffer;
 static void handle(int signal) { fill_up(interrupted_buffer, 32 + PAST, signal); }
@@ -126,7 +132,7 @@ SCENARIO(string_instruction) {
 #ifdef __x86_64__
     __asm__ volatile("rep stosb" : "+D"(to), "+c"(count) : "a"(1) : "memory");
 #else
-    __asm__ volatile("1: strb wzr, [%0], 1; sub %1, %1, 1; cbnz %1, 1b" : "+r"(to), "+r"(count) : : "memory");
+    __asm__ volatile("1: strb wzr, [%0], 1\nsub %1, %1, 1\ncbnz %1, 1b" : "+r"(to), "+r"(count) : : "memory");
 #endif
     show(buffer[999]);
 }

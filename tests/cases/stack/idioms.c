@@ -1,4 +1,5 @@
 //@ build: frames
+//@ macos build: frames
 //@ ok: end_pointers one_based biased_index backwards container_of_local shared_slot
 //@ ok: varargs forwarded_va_list stack_arguments address_of_stack_argument by_value returned_struct
 //@ ok: long_double over_aligned over_aligned_with_alloca tail_calls large_frame frame_address
@@ -123,7 +124,7 @@ static NOINLINE void print_list(const char *kinds, va_list list) {
     for (; *kinds; kinds++) {
         if (*kinds == 'i') snprintf(text, sizeof text, "%d", va_arg(list, int));
         if (*kinds == 'd') snprintf(text, sizeof text, "%g", va_arg(list, double));
-        if (*kinds == 'L') snprintf(text, sizeof text, "%Lg", va_arg(list, long double));
+        if (*kinds == 'L') snprintf(text, sizeof text, "%g", (double)va_arg(list, long double));
         if (*kinds == 'w') snprintf(text, sizeof text, "%ld", va_arg(list, struct wide).words[4]);
         puts(text);
     }
@@ -224,7 +225,7 @@ NOINLINE long double polynomial(long double x, const long double *terms, long do
 
 SCENARIO(long_double) {
     long double terms[3] = {1.5L, 2.25L, -3};
-    printf("%Lg %d\n", polynomial(2, terms, polynomial(3, terms, 1)), (int)*opaque(&terms[1]));
+    printf("%g %d\n", (double)polynomial(2, terms, polynomial(3, terms, 1)), (int)*opaque(&terms[1]));
 }
 
 SCENARIO(over_aligned) {
@@ -282,7 +283,8 @@ SCENARIO(allocas) {
     for (size_t size = 0; size < COUNT(blocks); size++) fill(blocks[size] = alloca(opaque(size)), size);
     char *constant = alloca(24), *large = alloca(opaque(20 * KIB + 3));
     fill(constant, 24), fill(large, 20 * KIB + 3);
-    char *copy = strdupa(opaque(&"a string to copy"[0]));
+    const char *text = opaque(&"a string to copy"[0]);
+    char *copy = strcpy(alloca(strlen(text) + 1), text);
     for (size_t size = 0; size < COUNT(blocks); size++) print(blocks[size], size);
     print(fixed, sizeof fixed), print(constant, 24), print(large, 20 * KIB + 3), puts(copy);
 }

@@ -1,4 +1,5 @@
 //@ build: frames
+//@ macos build: clang -O2 classic
 //@ ok: end_pointers range_for small_strings after_exceptions captures temporaries
 #include <algorithm>
 #include <array>

@@ -1,4 +1,5 @@
 //@ build: gcc -O2 stripped
+//@ macos build: clang -O2 chained stripped
 //@ rewrite: --checks shadow
 //@ bug over: stack-buffer-overflow "WRITE of size 1"
 #include "case.h"

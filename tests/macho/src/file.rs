@@ -39,6 +39,7 @@ pub mod lc {
     pub const FUNCTION_STARTS: u32 = 0x26;
     pub const MAIN: u32 = 0x28 | REQUIRED;
     pub const DATA_IN_CODE: u32 = 0x29;
+    pub const SIGNING_REQUIREMENTS: u32 = 0x2B;
     pub const ENCRYPTION_INFO: u32 = 0x2C;
     pub const BUILD_VERSION: u32 = 0x32;
     pub const EXPORTS_TRIE: u32 = 0x33 | REQUIRED;
@@ -305,6 +306,15 @@ impl<'a> File<'a> {
     pub fn main(&self) -> Result<u64> {
         let main = self.command(lc::MAIN).context("no LC_MAIN")?;
         Ok(self.base() + main.body().u64()?)
+    }
+
+    /// Where an old x86-64 program starts instead.
+    pub fn first_instruction(&self) -> Option<u64> {
+        const RIP_AT: u32 = 16 + 16 * 8;
+        Cursor::at(self.command(lc::UNIXTHREAD)?.bytes, RIP_AT)
+            .ok()?
+            .u64()
+            .ok()
     }
 
     pub fn symbols(&self) -> Result<Vec<Symbol<'a>>> {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use weavec_tests::arm64::{self, Arm64};
-use weavec_tests::macos::{Architecture, Loader};
+use weavec_tests::macos::{self, Architecture, Loader};
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, process};
 
@@ -109,7 +109,7 @@ impl Toolbox {
             (false, Architecture::Arm64) => Self::LinuxArm64(Arm64::prepare()?),
             (true, _) => Self::Loader(
                 Loader::prepare(architecture, tool)?,
-                architecture.runtime_option()?,
+                macos::runtime_option()?,
             ),
         })
     }

@@ -34,7 +34,8 @@ macro_rules! formatting {
                     _ => {}
                 }
             })*
-            None
+            // Apple's `long double` is `double`.
+            (name == "strtold").then(|| super::host::find("strtod"))?
         }
     };
 }

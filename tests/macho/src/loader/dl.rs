@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
 use super::images::{self, Image};
-use super::{host, start};
+use super::start;
 
 const EVERY_IMAGE: isize = -2;
 
@@ -57,10 +57,4 @@ pub unsafe extern "C" fn __cxa_atexit(function: usize, argument: usize, owner: u
     let owner = images::holding(owner).map_or(0, Image::header);
     // SAFETY: the function and its argument are the caller's.
     unsafe { images::__cxa_atexit(function, argument, owner) }
-}
-
-/// A name of the C++ library. Debian's libc++ mangles names as Apple's does.
-pub fn find_in_cxx_library(name: &str) -> Option<usize> {
-    host::Library::open("libc++.so.1", libc::RTLD_GLOBAL).ok()?;
-    host::find(name)
 }

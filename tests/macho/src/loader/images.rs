@@ -197,6 +197,9 @@ impl Image {
         let address = match self.find_in(import.ordinal, import.name) {
             Some(address) => address,
             None if import.may_be_missing => 0,
+            None if matches!(self.library(import.ordinal), Some(Library::System)) => {
+                system::untranslated(import.name)
+            }
             None => bail!("nothing defines {}", import.name),
         };
         Ok(address.wrapping_add_signed(import.addend as isize))

@@ -154,6 +154,8 @@ fn append_symbols(out: &mut Vec<u8>, image: &File<'_>, shift: u64) -> Result<[El
     }));
     functions.sort();
     let (mut names, mut symbols) = (vec![0], Vec::new());
+    // ELF reserves the first symbol.
+    functions.insert(0, (0, 0, ""));
     for (index, &(address, end, name)) in functions.iter().enumerate() {
         let end = functions.get(index + 1).map_or(end, |next| end.min(next.0));
         let global_function = 0x12;

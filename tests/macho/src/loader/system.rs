@@ -1,6 +1,7 @@
 //! libSystem, made of glibc. A name is glibc's of the same spelling unless it is listed here.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{dl, host, machine, start};
@@ -23,10 +24,11 @@ pub fn find(symbol: &str) -> Option<usize> {
         "__cxa_atexit" => dl::__cxa_atexit as _,
         "atexit" => atexit as _,
         "_tlv_bootstrap" => machine::find_thread_local as _,
-        // Linux grows a stack without probes, and nothing is left to bind lazily.
-        "___chkstk_darwin" | "__chkstk_darwin" | "dyld_stub_binder" => machine::do_nothing as _,
+        // Linux grows a stack without probes.
+        "___chkstk_darwin" | "__chkstk_darwin" => machine::do_nothing as _,
         "__stack_chk_guard" => (&raw const STACK_CANARY).cast(),
-        "__assert_rtn" => failed_assertion as _,
+        "sysctlbyname" => unknown_setting as _,
+        "pthread_mutex_lock" => pthread_mutex_lock as _,
         "memset_pattern16" => memset_pattern16 as _,
         "mmap" => mmap as _,
         "signal" => signal as _,
@@ -34,10 +36,18 @@ pub fn find(symbol: &str) -> Option<usize> {
         _ => {
             let same = || host::find(in_glibc(name));
             return (machine::adapted(name).or_else(same))
-                .or_else(|| dl::find_in_cxx_library(name));
+                .or_else(|| find_in_other_libraries(name));
         }
     };
     Some(own as usize)
+}
+
+/// Debian's libc++ mangles names as Apple's does.
+fn find_in_other_libraries(name: &str) -> Option<usize> {
+    let is_cpp = name.starts_with("_Z") || name.starts_with("__cxa") || name.starts_with("__gxx");
+    let library = if is_cpp { "libc++.so.1" } else { "libm.so.6" };
+    host::Library::open(library, libc::RTLD_GLOBAL).ok()?;
+    host::find(in_glibc(name))
 }
 
 fn in_glibc(name: &str) -> &str {
@@ -46,6 +56,7 @@ fn in_glibc(name: &str) -> &str {
         "__stdoutp" => "stdout",
         "__stderrp" => "stderr",
         "__error" => "__errno_location",
+        "__exp10" => "exp10",
         "__bzero" => "bzero",
         "malloc_size" => "malloc_usable_size",
         // The part of glibc's `jmp_buf` that these touch fits in Apple's.
@@ -59,8 +70,32 @@ unsafe extern "C" fn atexit(function: usize) -> c_int {
     unsafe { dl::__cxa_atexit(function, 0, function) }
 }
 
-extern "C" fn failed_assertion() {
-    start::fail("an assertion failed")
+/// Stands for a function that nothing here defines, which is an error only once it is called.
+pub fn untranslated(symbol: &str) -> usize {
+    static SYMBOLS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    extern "C" fn called() {
+        let symbols = SYMBOLS.lock().expect("no thread panics").join(" ");
+        start::fail(&format!(
+            "one of these was called, and is not translated: {symbols}"
+        ))
+    }
+    SYMBOLS
+        .lock()
+        .expect("no thread panics")
+        .push(symbol.into());
+    called as *const () as usize
+}
+
+extern "C" fn unknown_setting() -> c_int {
+    -1
+}
+
+/// A mutex that was initialised statically starts with a signature, where glibc wants zero.
+unsafe extern "C" fn pthread_mutex_lock(mutex: &AtomicUsize) -> c_int {
+    const SIGNATURE: usize = 0x32AA_ABA7;
+    _ = mutex.compare_exchange(SIGNATURE, 0, Relaxed, Relaxed);
+    // SAFETY: Apple's mutex is the larger.
+    unsafe { libc::pthread_mutex_lock(mutex.as_ptr().cast()) }
 }
 
 unsafe extern "C" fn memset_pattern16(start: *mut u8, pattern: &[u8; 16], size: usize) {
