@@ -334,7 +334,7 @@ fn join_runs(starts: impl Iterator<Item = (u32, Address, RunKind)>, end: u32) ->
         match runs.last_mut() {
             _ if length == 0 => {}
             Some(last)
-                if kind != RunKind::Probe
+                if !kind.is_probe()
                     && last.kind == kind
                     && last.original_at(offset) == original =>
             {

@@ -9,6 +9,7 @@ pub mod buffer;
 mod instruction;
 mod register;
 mod request;
+mod usage;
 pub mod x86_64;
 
 pub use address::Address;
@@ -18,7 +19,7 @@ pub use instruction::{
 pub use register::{Register, RegisterSet};
 pub use request::{
     Check, Dispatch, DispatchGuard, Filter, FrameStep, Routine, Shape, StackAllocation,
-    TableFormat, VaListField, translation,
+    TableFormat, TableLoad, VaListField, translation,
 };
 
 use buffer::{Assembled, Buffer, Label, OutOfRange, Target};
@@ -66,17 +67,21 @@ pub trait Assembler {
     /// Checks an access of [`AccessForm::Plain`].
     fn check(&mut self, check: &Check, dead: RegisterSet);
 
+    /// Copies the first of `instructions`, a load, with its check of [`Filter::Value`]. The rest
+    /// show what the value is for. `dead` is for before the load and after it, and holds the flags
+    /// if [`Architecture::PROBE_CHANGES_FLAGS`].
+    fn copy_tested(&mut self, instructions: &[Instruction], check: &Check, dead: [RegisterSet; 2]);
+
     /// Copies an instruction of [`AccessForm::Irregular`], with its checks.
     fn copy_checked(&mut self, instruction: &Instruction, dead: RegisterSet);
 
     /// An indirect jump that goes to the copy of its target, where there is one.
     fn translate_jump(&mut self, instruction: &Instruction, dead: RegisterSet);
 
-    /// Goes to `otherwise` unless the dispatch is about to read the table that was copied.
-    fn guard_dispatch(&mut self, dispatch: &Dispatch, guard: &DispatchGuard, otherwise: Label);
-
-    /// The dispatch's load, reading `copy` in place of the table at `original`.
-    fn load_from_table(&mut self, load: &Instruction, original: Address, copy: Target);
+    /// The load of a dispatch, reading the table's copy. False, with nothing written, if it cannot,
+    /// and then the jump is translated.
+    fn load_from_table(&mut self, load: &Instruction, table: &TableLoad, dead: RegisterSet)
+    -> bool;
 
     /// Sets a register to an address in the image.
     fn set_address(&mut self, register: Register, address: Address);

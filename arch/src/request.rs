@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use weavec_loader::abi::{Entry, Verb};
+use weavec_loader::address_map::RunKind;
 
+use crate::buffer::{Label, Target};
 use crate::{Address, Condition, Operand, Register};
 
 /// An access as the runtime is asked about it. Accesses of one shape share a thunk.
@@ -31,6 +33,17 @@ pub struct Check {
     /// Set for a load that counts only if it is selected.
     pub only_if: Option<Condition>,
     pub filter: Filter,
+    /// It was proven needless, and is there only to test the proof.
+    pub is_proven: bool,
+}
+
+impl Check {
+    pub(crate) fn run_kind(&self) -> RunKind {
+        match self.is_proven {
+            true => RunKind::ProvenProbe,
+            false => RunKind::Probe,
+        }
+    }
 }
 
 /// Where a check looks for the poison byte before it asks the runtime.
@@ -39,10 +52,8 @@ pub enum Filter {
     /// Nowhere: it always asks.
     None,
     Memory,
-    /// In the register that the byte was just loaded into, which saves a load.
-    Byte(Register),
-    /// In the top bit of the pointer that was just loaded, which only poison sets.
-    Pointer(Register),
+    /// In the value that the instruction loads, where that is cheaper, and otherwise in memory.
+    Value,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +97,17 @@ pub struct Dispatch {
 pub struct DispatchGuard {
     pub base: Option<Address>,
     pub count: Option<u32>,
+}
+
+/// How a dispatch is to read a copy of its table.
+#[derive(Clone, Copy, Debug)]
+pub struct TableLoad {
+    pub dispatch: Dispatch,
+    pub original: Address,
+    pub copy: Target,
+    pub guard: DispatchGuard,
+    /// Where to go if the guard fails.
+    pub otherwise: Label,
 }
 
 /// Code that an image needs once.

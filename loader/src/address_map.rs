@@ -21,6 +21,14 @@ pub enum RunKind {
     /// The probes for one access. If one faults, execution resumes at the run's end, so that the
     /// access itself takes the fault.
     Probe,
+    /// The same, for an access that was proven to need none. Only `--verify` keeps these.
+    ProvenProbe,
+}
+
+impl RunKind {
+    pub fn is_probe(self) -> bool {
+        matches!(self, Self::Probe | Self::ProvenProbe)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +45,7 @@ impl Run {
     pub fn original_at(&self, offset: u32) -> u64 {
         match self.kind {
             RunKind::Copied => self.original + u64::from(offset - self.offset),
-            RunKind::Inserted | RunKind::Probe => self.original,
+            _ => self.original,
         }
     }
 
@@ -88,12 +96,17 @@ pub fn find(map: &[u8], offset: u32) -> Option<Run> {
             let zigzag = read_number(&mut stream)?;
             original = original.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
         }
-        let kinds = [RunKind::Copied, RunKind::Inserted, RunKind::Probe];
+        let kinds = [
+            RunKind::Copied,
+            RunKind::Inserted,
+            RunKind::Probe,
+            RunKind::ProvenProbe,
+        ];
         let run = Run {
             offset: start,
             length: (head >> 3) as u32,
             original,
-            kind: *kinds.get((head >> 1 & 3) as usize)?,
+            kind: kinds[(head >> 1 & 3) as usize],
         };
         if offset < run.end() {
             return Some(run);

@@ -104,10 +104,17 @@ impl<'a> Image<'a> {
         (self.table(self.descriptor.global_names).get(offsets)).unwrap_or_default()
     }
 
+    /// Whether `pc` is in a probe that was proven needless.
+    pub fn is_proven(self, pc: usize) -> bool {
+        (self.run_at(pc)).is_some_and(|(run, _)| run.kind == RunKind::ProvenProbe)
+    }
+
     /// Where to go on if the instruction at `pc` faulted and is a probe.
     pub fn after_probe(self, pc: usize) -> Option<usize> {
         let (run, offset) = self.run_at(pc)?;
-        (run.kind == RunKind::Probe).then(|| pc + (run.end() - offset) as usize)
+        run.kind
+            .is_probe()
+            .then(|| pc + (run.end() - offset) as usize)
     }
 
     /// Where the stub that holds `pc` resumes. Taken as a return address, that names the access

@@ -40,7 +40,7 @@ use analyse::{Analysis, Function};
 use emit::{Additions, PartCopy};
 use frames::Frame;
 use lift::Lifted;
-use program::{InstructionSet, Program, Ranges, Segments, size};
+use program::{InstructionSet, Program, Segments, size};
 use runtime::Runtime;
 use summary::{AccessCounts, Unguarded};
 
@@ -74,6 +74,10 @@ pub struct Options {
     /// interface, otherwise filter]
     #[arg(long, value_enum)]
     pub checks: Option<Checks>,
+
+    /// Keep the checks that were proven needless, and report `weavec.proven` if one of them fails
+    #[arg(long)]
+    pub verify: bool,
 
     /// Where its symbols and DWARF are [default: in the file, or found by build id or debug link]
     #[arg(long, value_name = "FILE")]
@@ -183,7 +187,12 @@ fn guard_as<A: Architecture>(
         Checks::None => program,
         _ => globals::protect::<A>(program, &lifted)?,
     };
-    let (additions, summary) = rewrite::<A>(&program, &lifted, checks, &excluded)?;
+    let request = plan::Request {
+        checks,
+        verify: options.verify,
+        excluded: &excluded,
+    };
+    let (additions, summary) = rewrite::<A>(&program, &lifted, request)?;
     Ok(Guarded {
         bytes: file.relink(&program, &additions, &setting)?,
         runtimes: Vec::from_iter(runtime),
@@ -199,9 +208,11 @@ fn guard_as<A: Architecture>(
 fn rewrite<A: Architecture>(
     program: &Program,
     lifted: &Lifted,
-    checks: Checks,
-    excluded: &Ranges,
+    request: plan::Request,
 ) -> Result<(Additions, Summary)> {
+    let plan::Request {
+        checks, excluded, ..
+    } = request;
     let copy_functions = || -> (Vec<Vec<PartCopy>>, (Vec<AccessCounts>, Vec<_>)) {
         let tools = || (A::decoder(&program.segments), gimli::UnwindContext::new());
         let copies = lifted
@@ -217,7 +228,7 @@ fn rewrite<A: Architecture>(
                 } else {
                     frames::protect::<A>(program, lifted, &analysis, decoder)
                 };
-                let plan = plan::plan::<A>(program, &analysis, &frame, checks, excluded);
+                let plan = plan::plan::<A>(program, &analysis, &frame, request);
                 let mut copies =
                     emit::emit_function::<A>(program, lifted, &analysis, &frame, &plan);
                 drop(analysis);

@@ -3,7 +3,7 @@
 use weavec_loader::abi::Entry;
 use weavec_loader::address_map::RunKind;
 
-use super::check::{self, Cold};
+use super::check::{self, Cold, Loaded};
 use super::emitter::Emitter;
 use super::encode::{self, Transfer};
 use super::jumps::Pads;
@@ -12,8 +12,8 @@ use super::word::*;
 use super::{decode, frame, memory};
 use crate::buffer::{Assembled, Buffer, FixupKind, Label, Target};
 use crate::{
-    Address, Assembler, Check, Dispatch, DispatchGuard, Flow, FrameStep, Instruction, Memory,
-    Operand, Operation, Register, RegisterSet,
+    Address, Assembler, Check, Flow, FrameStep, Instruction, Memory, Operand, Operation, Register,
+    RegisterSet, TableLoad,
 };
 
 pub struct FunctionAssembler<'a> {
@@ -123,7 +123,19 @@ impl Assembler for FunctionAssembler<'_> {
     }
 
     fn check(&mut self, check: &Check, dead: RegisterSet) {
-        self.stubs.push(check::emit(&mut self.out, check, dead));
+        self.stubs
+            .push(check::emit(&mut self.out, check, None, dead));
+    }
+
+    fn copy_tested(&mut self, instructions: &[Instruction], check: &Check, dead: [RegisterSet; 2]) {
+        let loaded = Loaded::by(instructions, &check.shape);
+        if loaded.is_none() {
+            self.check(check, dead[0]);
+        }
+        self.copy(&instructions[0]);
+        if loaded.is_some() {
+            (self.stubs).push(check::emit(&mut self.out, check, loaded, dead[1]));
+        }
     }
 
     fn copy_checked(&mut self, instruction: &Instruction, _dead: RegisterSet) {
@@ -148,12 +160,9 @@ impl Assembler for FunctionAssembler<'_> {
         self.copy(instruction);
     }
 
-    fn guard_dispatch(&mut self, _: &Dispatch, _: &DispatchGuard, _: Label) {
-        unreachable!("the decoder finds no dispatch");
-    }
-
-    fn load_from_table(&mut self, _: &Instruction, _: Address, _: Target) {
-        unreachable!("the decoder finds no dispatch");
+    /// A function's pads serve all its tables.
+    fn load_from_table(&mut self, _: &Instruction, _: &TableLoad, _: RegisterSet) -> bool {
+        false
     }
 
     fn set_address(&mut self, register: Register, address: Address) {

@@ -7,7 +7,8 @@ use weavec_loader::address_map::RunKind;
 use super::emitter::Emitter;
 use super::encode::{self, Transfer};
 use crate::buffer::{FrameMark, Label, Stub, Target};
-use crate::{Check, Filter, Operand, Register, RegisterSet, Shape};
+use crate::usage::{self, Clue};
+use crate::{Check, Filter, Instruction, Operand, Operation, Register, RegisterSet, Shape};
 
 /// The side of a check that goes after the function's body.
 pub struct Cold {
@@ -17,7 +18,32 @@ pub struct Cold {
     frame: FrameMark,
 }
 
-pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Cold {
+/// What a load has just put in a register, which saves reading it again.
+#[derive(Clone, Copy)]
+pub enum Loaded {
+    Byte(Register),
+    /// Only poison sets its top bit, or a tag, which costs only time.
+    Pointer(Register),
+}
+
+impl Loaded {
+    /// For the first of `instructions`, if it leaves its address as it was.
+    pub fn by(instructions: &[Instruction], shape: &Shape) -> Option<Self> {
+        let (load, following) = instructions.split_first()?;
+        let Operation::Load { to } = load.operation else {
+            return None;
+        };
+        let is_pointer = || usage::is_modest(to, following, Register(0), |_| Clue::None);
+        match shape.size {
+            _ if load.changes.intersects(shape.operand.registers()) => None,
+            1 => Some(Self::Byte(to)),
+            8 if is_pointer() => Some(Self::Pointer(to)),
+            _ => None,
+        }
+    }
+}
+
+pub fn emit(out: &mut Emitter, check: &Check, loaded: Option<Loaded>, dead: RegisterSet) -> Cold {
     let mut cold = Cold {
         check: *check,
         start: out.buffer.new_label(),
@@ -26,16 +52,15 @@ pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Cold {
     };
     let (operand, stub) = (check.shape.operand, Target::Label(cold.start));
     out.buffer.start_run(check.origin, RunKind::Inserted);
-    match check.filter {
-        Filter::None => out.jump(stub),
-        // A tag may set the bit too, which costs only time.
-        Filter::Pointer(loaded) => out.branch(encode::jump_if_negative(loaded), stub),
-        Filter::Memory | Filter::Byte(_) => {
+    match loaded {
+        _ if check.filter == Filter::None => out.jump(stub),
+        Some(Loaded::Pointer(loaded)) => out.branch(encode::jump_if_negative(loaded), stub),
+        _ => {
             out.with_scratch(operand.registers(), dead, |out, scratch| {
                 cold.check.shape.operand = out.rebased(operand);
                 cold.frame = out.buffer.frame();
-                out.buffer.start_run(check.origin, RunKind::Probe);
-                probe(out, &cold.check, scratch, stub);
+                out.buffer.start_run(check.origin, check.run_kind());
+                probe(out, &cold.check.shape, loaded, scratch, stub);
                 out.buffer.bind(cold.resume);
                 out.buffer.start_run(check.origin, RunKind::Inserted);
             });
@@ -46,17 +71,23 @@ pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Cold {
     cold
 }
 
-fn probe(out: &mut Emitter, check: &Check, scratch: Register, stub: Target) {
+fn probe(
+    out: &mut Emitter,
+    shape: &Shape,
+    loaded: Option<Loaded>,
+    scratch: Register,
+    stub: Target,
+) {
     const _: () = assert!(POISON.cast_signed() < 0);
-    let Shape { operand, size, .. } = check.shape;
+    let Shape { operand, size, .. } = *shape;
     // No redzone fits between two probes.
     for offset in (0..i32::from(size)).rev().step_by(MIN_REDZONE as usize) {
         let byte = Operand {
             displacement: operand.displacement + offset,
             ..operand
         };
-        match check.filter {
-            Filter::Byte(loaded) => out.push(encode::low_byte(scratch, loaded)),
+        match loaded {
+            Some(Loaded::Byte(loaded)) => out.push(encode::low_byte(scratch, loaded)),
             _ => out.transfer(Transfer::load_byte(scratch), byte, scratch),
         }
         out.add(scratch, scratch, -i32::from(POISON));

@@ -8,11 +8,12 @@ use super::check::{self, Selection};
 use super::decode::Decoder;
 use super::emitter::{Emitter, emit, unresolved};
 use super::registers::*;
+use super::value::Tested;
 use super::{RED_ZONE, frame, irregular};
 use crate::buffer::{Assembled, Buffer, FixupKind, Label, Target};
 use crate::{
-    Address, Assembler, Check, Dispatch, DispatchGuard, Flow, FrameStep, Instruction, Memory,
-    Register, RegisterSet, translation,
+    Address, Assembler, Check, DispatchGuard, Flow, FrameStep, Instruction, Memory, Register,
+    RegisterSet, TableLoad, translation,
 };
 
 pub struct FunctionAssembler<'a> {
@@ -38,6 +39,43 @@ impl<'a> FunctionAssembler<'a> {
             .start_run(call.end().offset(-(length as i64)), RunKind::Copied);
     }
 
+    /// The word that `callee` jumps through, if that is all that it does, as an import's stub.
+    fn slot_behind(&mut self, callee: Address) -> Option<Address> {
+        let mut first = self.decoder.raw(callee);
+        if first.mnemonic() == Mnemonic::Endbr64 {
+            first = self.decoder.raw(Address(first.next_ip()));
+        }
+        let is_stub = first.code() == Code::Jmp_rm64
+            && first.memory_base() == iced_x86::Register::RIP
+            && !first.has_segment_prefix();
+        is_stub.then(|| Address(first.ip_rel_memory_address()))
+    }
+
+    fn guard_dispatch(&mut self, table: &TableLoad) {
+        let TableLoad {
+            dispatch,
+            guard,
+            otherwise,
+            ..
+        } = *table;
+        self.out.buffer.start_run(dispatch.load, RunKind::Inserted);
+        if let (Some(register), Some(value)) = (dispatch.base, guard.base) {
+            emit!(self.out, Cmp_r64_rm64, iced(register), unresolved());
+            self.out.refer_to(Target::PointerTo(value));
+            self.out.jump_if(NOT_EQUAL, Target::Label(otherwise));
+        }
+        if let Some(count) = guard.count {
+            let code = if count < 0x80 {
+                Code::Cmp_rm64_imm8
+            } else {
+                Code::Cmp_rm64_imm32
+            };
+            self.out
+                .push(Iced::with2(code, iced(dispatch.index), count as i32));
+            self.out.jump_if(ABOVE_OR_EQUAL, Target::Label(otherwise));
+        }
+    }
+
     fn push_jump_target(&mut self, jump: &Instruction) {
         let mut push = self.decoder.raw(jump.address);
         push.set_code(Code::Push_rm64);
@@ -57,6 +95,22 @@ impl<'a> FunctionAssembler<'a> {
     }
 }
 
+fn copy(out: &mut Emitter, decoder: &mut Decoder, instruction: &Instruction) {
+    let buffer = &mut out.buffer;
+    buffer.start_run(instruction.address, RunKind::Copied);
+    buffer.bytes.extend_from_slice(decoder.bytes(instruction));
+    if let Some(target) = instruction.reference {
+        let field = decoder.fields(instruction.address).displacement_offset();
+        let back = u32::from(instruction.length) - field as u32;
+        buffer.fixup(
+            back,
+            FixupKind::Relative32,
+            Target::Original(target),
+            -i64::from(back),
+        );
+    }
+}
+
 impl Assembler for FunctionAssembler<'_> {
     fn buffer(&mut self) -> &mut Buffer {
         &mut self.out.buffer
@@ -66,24 +120,7 @@ impl Assembler for FunctionAssembler<'_> {
     fn begin(&mut self, _: &[Instruction], _: &[Label]) {}
 
     fn copy(&mut self, instruction: &Instruction) {
-        let buffer = &mut self.out.buffer;
-        buffer.start_run(instruction.address, RunKind::Copied);
-        buffer
-            .bytes
-            .extend_from_slice(self.decoder.bytes(instruction));
-        if let Some(target) = instruction.reference {
-            let field = self
-                .decoder
-                .fields(instruction.address)
-                .displacement_offset();
-            let back = u32::from(instruction.length) - field as u32;
-            buffer.fixup(
-                back,
-                FixupKind::Relative32,
-                Target::Original(target),
-                -i64::from(back),
-            );
-        }
+        copy(&mut self.out, &mut self.decoder, instruction);
     }
 
     fn copy_displaced(&mut self, instruction: &Instruction, by: i32) {
@@ -112,6 +149,12 @@ impl Assembler for FunctionAssembler<'_> {
     }
 
     fn redirect(&mut self, instruction: &Instruction, target: Target) {
+        if let Flow::Call(callee) = instruction.flow
+            && let Some(slot) = self.slot_behind(callee)
+        {
+            self.start_call_run(instruction, 6);
+            return self.out.call_through(Target::Original(slot));
+        }
         if instruction.flow.is_call() {
             self.start_call_run(instruction, 5);
             return self.out.call(target);
@@ -144,6 +187,16 @@ impl Assembler for FunctionAssembler<'_> {
     fn check(&mut self, check: &Check, dead: RegisterSet) {
         self.selections
             .extend(check::emit(&mut self.out, check, dead));
+    }
+
+    fn copy_tested(&mut self, instructions: &[Instruction], check: &Check, dead: [RegisterSet; 2]) {
+        let (load, decoder) = (&instructions[0], &mut self.decoder);
+        let Some(tested) = Tested::choose(decoder, instructions, &check.shape, dead) else {
+            self.check(check, dead[0]);
+            return self.copy(load);
+        };
+        let raw = decoder.raw(load.address);
+        tested.emit(&mut self.out, raw, check, |out| copy(out, decoder, load));
     }
 
     fn copy_checked(&mut self, instruction: &Instruction, dead: RegisterSet) {
@@ -179,34 +232,25 @@ impl Assembler for FunctionAssembler<'_> {
         self.copy(instruction);
     }
 
-    fn guard_dispatch(&mut self, dispatch: &Dispatch, guard: &DispatchGuard, otherwise: Label) {
-        self.out.buffer.start_run(dispatch.load, RunKind::Inserted);
-        if let (Some(register), Some(value)) = (dispatch.base, guard.base) {
-            emit!(self.out, Cmp_r64_rm64, iced(register), unresolved());
-            self.out.refer_to(Target::PointerTo(value));
-            self.out.jump_if(NOT_EQUAL, Target::Label(otherwise));
+    fn load_from_table(
+        &mut self,
+        load: &Instruction,
+        table: &TableLoad,
+        dead: RegisterSet,
+    ) -> bool {
+        if table.guard != DispatchGuard::default() && !dead.includes(RegisterSet::FLAGS) {
+            return false;
         }
-        if let Some(count) = guard.count {
-            let code = if count < 0x80 {
-                Code::Cmp_rm64_imm8
-            } else {
-                Code::Cmp_rm64_imm32
-            };
-            self.out
-                .push(Iced::with2(code, iced(dispatch.index), count as i32));
-            self.out.jump_if(ABOVE_OR_EQUAL, Target::Label(otherwise));
-        }
-    }
-
-    fn load_from_table(&mut self, load: &Instruction, original: Address, copy: Target) {
+        self.guard_dispatch(table);
         let mut raw = self.decoder.raw(load.address);
-        let addend = Address(raw.memory_displacement64()) - original;
+        let addend = Address(raw.memory_displacement64()) - table.original;
         raw.set_memory_displ_size(8);
         self.out.buffer.start_run(load.address, RunKind::Inserted);
         self.out.push(Ok(raw));
         self.out
             .buffer
-            .fixup(4, FixupKind::Absolute32, copy, addend);
+            .fixup(4, FixupKind::Absolute32, table.copy, addend);
+        true
     }
 
     fn set_address(&mut self, register: Register, address: Address) {

@@ -12,6 +12,7 @@ pub const NOT_EQUAL: Condition = Condition(0x5);
 pub const BELOW_OR_EQUAL: Condition = Condition(0x6);
 pub const ABOVE: Condition = Condition(0x7);
 pub const SIGN: Condition = Condition(0x8);
+pub const LESS: Condition = Condition(0xC);
 
 /// The kind of an unconditional jump; the kinds below it are conditions.
 pub const ALWAYS: u8 = 0x10;

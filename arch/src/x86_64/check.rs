@@ -3,7 +3,7 @@
 use weavec_loader::abi::{MIN_REDZONE, POISON};
 use weavec_loader::address_map::RunKind;
 
-use super::branches::{EQUAL, SIGN};
+use super::branches::EQUAL;
 use super::emitter::{Emitter, emit};
 use super::registers::*;
 use crate::buffer::{FrameMark, Label, Stub, Target};
@@ -95,10 +95,10 @@ fn probe(out: &mut Emitter, check: &Check, operand: Operand, overflow: bool) -> 
         .as_ref()
         .map_or(stub, |selection| Target::Label(selection.start));
 
-    out.buffer.start_run(check.origin, RunKind::Probe);
+    out.buffer.start_run(check.origin, check.run_kind());
     match check.filter {
         Filter::None => out.jump(cold),
-        Filter::Memory => {
+        Filter::Memory | Filter::Value => {
             // No redzone fits between two probes.
             for offset in (0..i32::from(check.shape.size))
                 .rev()
@@ -112,15 +112,6 @@ fn probe(out: &mut Emitter, check: &Check, operand: Operand, overflow: bool) -> 
                 );
                 out.jump_if(EQUAL, cold);
             }
-        }
-        Filter::Byte(register) => {
-            emit!(out, Cmp_rm8_imm8, low_byte(register), u32::from(POISON));
-            out.jump_if(EQUAL, cold);
-        }
-        Filter::Pointer(register) => {
-            const _: () = assert!(POISON.cast_signed() < 0);
-            emit!(out, Test_rm64_r64, iced(register), iced(register));
-            out.jump_if(SIGN, cold);
         }
     }
     out.buffer.bind(resume);

@@ -9,7 +9,7 @@
 use iced_x86::{Code, Instruction as Iced, Mnemonic, OpKind};
 
 use super::branches::{self, ABOVE, ABOVE_OR_EQUAL, BELOW, BELOW_OR_EQUAL};
-use super::registers::{general, whole};
+use super::registers::{general, is_high_byte, whole};
 use crate::{
     AccessForm, Address, Dispatch, Flow, Instruction, Operand, Operation, Register, RegisterSet,
     TableFormat,
@@ -132,16 +132,11 @@ fn count(trace: &[Instruction], raw: &[Iced], mut index: Register) -> Option<u32
             _ => break,
         }
         match general(step.op1_register()) {
-            Some(source) if !is_high_byte(step) => index = source,
+            Some(source) if !is_high_byte(step.op1_register()) => index = source,
             _ => break,
         }
     }
     widest
-}
-
-fn is_high_byte(raw: &Iced) -> bool {
-    use iced_x86::Register::{AH, BH, CH, DH};
-    matches!(raw.op1_register(), AH | BH | CH | DH)
 }
 
 /// The limit that the branch at `at` puts on `index` by going the way that the trace goes.

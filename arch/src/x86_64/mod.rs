@@ -13,6 +13,7 @@ mod irregular;
 mod registers;
 mod routines;
 mod stubs;
+mod value;
 
 use weavec_loader::abi::x86_64_stub;
 

@@ -59,6 +59,27 @@ pub fn low_byte(register: Register) -> Iced {
     Iced::AL + if number < 4 { number } else { number + 4 }
 }
 
+/// The second byte, of the four registers that have a name for it.
+pub fn high_byte(register: Register) -> Option<Iced> {
+    let number = iced(register).number() as u32;
+    (number < 4).then(|| Iced::AH + number)
+}
+
+pub fn is_high_byte(register: Iced) -> bool {
+    matches!(register, Iced::AH | Iced::CH | Iced::DH | Iced::BH)
+}
+
+/// The low 1, 2, 4 or 8 bytes.
+pub fn sized(register: Register, size: u8) -> Iced {
+    let number = iced(register).number() as u32;
+    match size {
+        1 => low_byte(register),
+        2 => Iced::AX + number,
+        4 => Iced::EAX + number,
+        _ => iced(register),
+    }
+}
+
 /// `operand`, `further` bytes on. [`Operand::moved`] leaves the room for that.
 pub fn memory(operand: Operand, further: i32) -> MemoryOperand {
     let displacement = i64::from(operand.displacement + further);

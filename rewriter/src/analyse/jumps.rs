@@ -41,6 +41,8 @@ pub struct Jumps {
     /// By the index of the jump.
     pub all: BTreeMap<usize, Jump>,
     pub tables: Vec<JumpTable>,
+    /// Whether any jump may need its target looked up.
+    pub need_translation: bool,
 }
 
 struct Resolver<'a> {
@@ -101,8 +103,10 @@ impl Jumps {
         let mut jumps = Self {
             all,
             tables: resolver.tables,
+            need_translation: false,
         };
         jumps.withdraw_broken_proofs(function, &traces);
+        jumps.need_translation = jumps.all.values().any(Jump::may_go_anywhere);
         jumps
     }
 
@@ -141,9 +145,10 @@ impl Jumps {
         }
     }
 
-    /// Whether any jump may need its target looked up.
-    pub fn need_translation(&self) -> bool {
-        self.all.values().any(Jump::may_go_anywhere)
+    /// The jump through a table whose entry the instruction at `index` loads.
+    pub fn fed_by(&self, index: usize) -> Option<usize> {
+        let (&at, jump) = self.all.range(index..).next()?;
+        matches!(jump, Jump::Table { load, .. } if *load == index).then_some(at)
     }
 }
 

@@ -73,7 +73,7 @@ impl Liveness {
         let at_labels = labels.fold(RegisterSet::EMPTY, |live, block| {
             live | liveness.before(block.instructions.start)
         });
-        if at_labels.intersects(RegisterSet::FLAGS) && jumps.need_translation() {
+        if at_labels.intersects(RegisterSet::FLAGS) && jumps.need_translation {
             for (&index, _) in jumps.all.iter().filter(|(_, jump)| jump.may_go_anywhere()) {
                 outside[index] = RegisterSet::ALL;
             }

@@ -1,7 +1,7 @@
 //! The accesses that have been checked on every way to an instruction, with nothing since that
 //! could have freed their memory.
 
-use weavec_arch::{Access, Instruction, Operand, Operation, Role};
+use weavec_arch::{Access, Instruction, Operand, Operation, RegisterSet, Role};
 use weavec_loader::abi::{MIN_REDZONE, WORD};
 
 const MOST_REMEMBERED: usize = 24;
@@ -36,28 +36,26 @@ fn last_byte(access: &Access) -> Operand {
 }
 
 impl Checked {
-    /// What holds on each of several ways in. `None` is a way of which nothing is known.
-    pub fn on_all<'a>(mut ways: impl Iterator<Item = Option<&'a Self>>) -> Self {
-        let first = ways.next().flatten().map_or(&[][..], |first| &first.0);
-        let mut facts: Vec<Fact> = first
-            .iter()
-            .map(|&fact| Fact {
-                check: None,
-                ..fact
-            })
-            .collect();
+    /// What holds on each of several ways in.
+    pub fn on_all<'a>(mut ways: impl Iterator<Item = &'a Self>) -> Self {
+        let detached = |&fact: &Fact| Fact {
+            check: None,
+            ..fact
+        };
+        let first = ways.next().map_or(&[][..], |first| &first.0);
+        let mut facts = Vec::from_iter(first.iter().map(detached));
         for way in ways {
-            let others = way.map_or(&[][..], |way| &way.0);
-            facts.retain(|&fact| {
-                others.iter().any(|&other| {
-                    Fact {
-                        check: None,
-                        ..other
-                    } == fact
-                })
-            });
+            facts.retain(|&fact| way.0.iter().any(|other| detached(other) == fact));
         }
         Self(facts)
+    }
+
+    /// Forgets what rests on the `changed` registers, or everything if that is `None`.
+    pub fn keep_unchanged(&mut self, changed: impl FnOnce() -> Option<RegisterSet>) {
+        match (!self.0.is_empty()).then(changed).flatten() {
+            Some(changed) => self.0.retain(|it| !it.last.registers().intersects(changed)),
+            None => self.0.clear(),
+        }
     }
 
     pub fn cover(&self, access: &Access) -> Cover {
@@ -156,8 +154,7 @@ impl Checked {
                 })
             }));
         }
-        self.0
-            .retain(|fact| !fact.last.registers().intersects(instruction.changes));
+        self.keep_unchanged(|| Some(instruction.changes));
         renamed.into_iter().for_each(|fact| self.remember(fact));
     }
 }

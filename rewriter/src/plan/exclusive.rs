@@ -43,8 +43,10 @@ pub fn is_between_exclusives(function: &Function) -> Vec<bool> {
 pub fn keep_clear(analysis: &Analysis, plan: &mut Plan) {
     let (function, counts) = (analysis.function, &mut plan.counts);
     let between = is_between_exclusives(function);
+    let is_between = |index: usize| between.get(index) == Some(&true);
+    (plan.checks).retain(|(before, check)| !check.is_proven || !is_between(*before));
     let mut stays = |index: usize| {
-        let goes = between.get(index) == Some(&true);
+        let goes = is_between(index);
         counts.checked -= u64::from(goes);
         // The load's check stands for the store.
         *match function.instructions[index].operation {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use weavec_arch::buffer::{Label, Target};
 use weavec_arch::{
-    Address, Assembler, Dispatch, DispatchGuard, Register, RegisterSet, TableFormat,
+    Address, Assembler, Dispatch, DispatchGuard, Register, RegisterSet, TableFormat, TableLoad,
 };
 use weavec_loader::address_map::RunKind;
 
@@ -42,35 +42,31 @@ impl<S: Assembler> Writer<'_, S> {
         else {
             return false;
         };
+        let key = (*table, dispatch.target_register, dispatch.entry_register);
+        let known = self.table_numbers.get(&key).copied();
+        let request = TableLoad {
+            dispatch: *dispatch,
+            original: self.analysis.jumps.tables[*table].address,
+            copy: Target::Table(known.unwrap_or(self.tables.len() as u32)),
+            guard: *guard,
+            otherwise: self.out.buffer().new_label(),
+        };
+        let (instructions, live) = (&self.analysis.function.instructions, &self.analysis.live);
+        if !(self.out).load_from_table(&instructions[load], &request, live.dead_before(load)) {
+            return false;
+        }
         if *guard != DispatchGuard::default() {
-            if self
-                .analysis
-                .live
-                .before(load)
-                .intersects(RegisterSet::FLAGS)
-            {
-                return false;
-            }
-            let start = self.out.buffer().new_label();
-            self.out.guard_dispatch(dispatch, guard, start);
+            let start = request.otherwise;
             self.cold.push(Cold::Dispatch { start, load, jump });
         }
-        let key = (*table, dispatch.target_register, dispatch.entry_register);
-        let number = match self.table_numbers.get(&key) {
-            Some(&number) => number,
-            None => self.copy_table(*table, dispatch, jump),
-        };
-        self.table_numbers.insert(key, number);
-        let original = self.analysis.jumps.tables[*table].address;
-        self.out.load_from_table(
-            &self.analysis.function.instructions[load],
-            original,
-            Target::Table(number),
-        );
+        if known.is_none() {
+            self.table_numbers.insert(key, self.tables.len() as u32);
+            self.copy_table(*table, dispatch, jump);
+        }
         true
     }
 
-    fn copy_table(&mut self, table: usize, dispatch: &Dispatch, jump: usize) -> u32 {
+    fn copy_table(&mut self, table: usize, dispatch: &Dispatch, jump: usize) {
         let analysis = self.analysis;
         let table = &analysis.jumps.tables[table];
         let mut landings = HashMap::new();
@@ -112,7 +108,6 @@ impl<S: Assembler> Writer<'_, S> {
             format: table.format,
             entries,
         });
-        self.tables.len() as u32 - 1
     }
 
     pub fn write_cold(&mut self) {

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use weavec_arch::buffer::{Label, Target};
 use weavec_arch::{
-    Address, Architecture, Assembler, Flow, FrameStep, Register, RegisterSet, Role, translation,
+    Address, Architecture, Assembler, Filter, Flow, FrameStep, Register, RegisterSet, Role,
+    translation,
 };
 use weavec_loader::address_map::RunKind;
 
@@ -28,15 +29,6 @@ pub fn emit_function<'a, A: Architecture>(
     plan: &Plan,
 ) -> Vec<PartCopy<'a>> {
     let function = analysis.function;
-    let loads: HashMap<usize, usize> = (analysis.jumps.all.iter())
-        .filter_map(|(&at, jump)| {
-            if let Jump::Table { load, .. } = jump {
-                Some((*load, at))
-            } else {
-                None
-            }
-        })
-        .collect();
     let mut is_loop_head = vec![false; function.instructions.len()];
     for (jumper, target) in function.targets.iter().enumerate() {
         target
@@ -62,9 +54,6 @@ pub fn emit_function<'a, A: Architecture>(
             frame,
             plan,
             part,
-            loads: &loads,
-            hides_labels: (analysis.jumps.all.values())
-                .any(|jump| matches!(jump, Jump::Translated)),
             out,
             stack_pointer: A::CONVENTION.stack_pointer,
             labels,
@@ -102,7 +91,7 @@ pub fn emit_function<'a, A: Architecture>(
             exceptions: None,
             frame: frame.description.clone(),
             // Without an unwind table its bounds are a guess, so a neighbour's jump may come here.
-            is_translated: analysis.jumps.need_translation()
+            is_translated: analysis.jumps.need_translation
                 || has_labels && jumps_nowhere(analysis)
                 || part.rows.is_none(),
             assembled,
@@ -125,12 +114,8 @@ struct Writer<'a, S> {
     frame: &'a Frame,
     plan: &'a Plan,
     part: &'a FunctionPart<'a>,
-    /// From the load of each dispatch to its jump.
-    loads: &'a HashMap<usize, usize>,
     /// The length of the shortest instruction.
     shortest: u8,
-    /// Some indirect jump has targets of which nothing is known.
-    hides_labels: bool,
     out: S,
     stack_pointer: Register,
     labels: Vec<Label>,
@@ -159,29 +144,22 @@ impl<S: Assembler> Writer<'_, S> {
             }
             let dead = self.analysis.live.dead_before(index);
             let edit = self.frame.edits.get(&index);
-            // A jump that was not foreseen may come here, without having made the earlier access.
-            while let Some(((_, check), rest)) =
-                checks.split_first().filter(|((before, check), _)| {
-                    *before == index && check.origin < instruction.address && self.hides_labels
-                })
-            {
-                self.out.check(check, dead);
-                checks = rest;
-            }
             self.out.buffer().bind(self.labels[index - first]);
 
             self.write_frame_steps(index, edit.map(|edit| &edit.before), dead);
-            while let Some(((_, check), rest)) = checks
-                .split_first()
-                .filter(|((before, _), _)| *before == index)
-            {
-                self.out.check(check, dead);
-                checks = rest;
+            let here = checks.iter().take_while(|(before, _)| *before == index);
+            let mut of_value = None;
+            for (_, check) in checks.split_off(..here.count()).into_iter().flatten() {
+                match check.filter {
+                    Filter::Value => of_value = Some(check),
+                    _ => self.out.check(check, dead),
+                }
             }
-            if let Some(&jump) = self
-                .loads
-                .get(&index)
-                .filter(|&&jump| self.write_table_load(index, jump))
+            if let (Some(check), Some(next)) = (of_value, function.next(index)) {
+                let dead = [dead, self.analysis.live.dead_before(next)];
+                (self.out).copy_tested(&function.instructions[index..end], check, dead);
+            } else if let Some(jump) = (self.analysis.jumps.fed_by(index))
+                .filter(|&jump| self.write_table_load(index, jump))
             {
                 dispatching = Some(jump);
             } else if dispatching == Some(index) {
