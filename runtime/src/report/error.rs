@@ -32,6 +32,8 @@ pub enum Kind {
     WcsncatOverlap,
     MemoryFault,
     MemoryLeak,
+    /// A check that was proven needless failed, which is a fault in that proof.
+    Proven,
 }
 
 impl Kind {
@@ -58,6 +60,7 @@ impl Kind {
         Self::ContainerOverflow,
         Self::GlobalBufferOverflow,
         Self::StackBufferOverflow,
+        Self::Proven,
     ];
 
     /// Users' scripts and suppression files hold these names.
@@ -87,6 +90,7 @@ impl Kind {
             Self::WcsncatOverlap => "wcsncat-param-overlap",
             Self::MemoryFault => "memory-fault",
             Self::MemoryLeak => "memory-leak",
+            Self::Proven => "weavec.proven",
         }
     }
 

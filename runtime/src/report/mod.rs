@@ -40,10 +40,18 @@ pub use weavec_reports::Printable;
 
 /// Guarded code at `caller` is about to make `access`, of which `bad` is the first bad byte.
 pub fn bad_access(access: Access, bad: usize, caller: &Caller) -> Verdict {
+    let is_proven = images::at(caller.pc).is_some_and(|image| image.is_proven(caller.pc - 1));
+    // A proof rests on earlier checks having passed.
+    if is_proven && sites::any() {
+        return Verdict::Suppressed;
+    }
     if let Some(mirror) = globals::Mirror::of(caller.pc - 1) {
         return bad_mirrored_access(&mirror, access, bad, caller);
     }
-    let kind = Kind::of_touching(bad);
+    let kind = match is_proven {
+        true => Kind::Proven,
+        false => Kind::of_touching(bad),
+    };
     let site = Site::at(caller.pc, kind);
     (site.recall())
         .unwrap_or_else(|| raise(&Error::new(kind, Action::Access(access), bad), caller, site))

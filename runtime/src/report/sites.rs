@@ -1,7 +1,7 @@
 //! Remembers what became of the errors at each site, so that a repeat costs one lookup.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::error::Kind;
 use crate::trace::TraceId;
@@ -20,6 +20,13 @@ static SLOTS: [Slot; 1 << SLOT_BITS] = [const {
         repeats: AtomicU32::new(0),
     }
 }; 1 << SLOT_BITS];
+
+static ANY: AtomicBool = AtomicBool::new(false);
+
+/// Whether the program has gone on after any error.
+pub fn any() -> bool {
+    ANY.load(Relaxed)
+}
 
 struct Slot {
     site: AtomicU64,
@@ -83,6 +90,7 @@ impl Site {
 
     /// Only for the thread that is reporting.
     pub fn remember(self, verdict: Verdict) {
+        ANY.store(true, Relaxed);
         let repeats = match verdict {
             Verdict::Suppressed => SUPPRESSED,
             Verdict::Reported { repeats } => repeats,

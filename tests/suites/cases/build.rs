@@ -19,6 +19,8 @@ const PAYLOAD: &[u8] = b"an archive that the program finds from the end of its o
 pub struct Programs {
     native: PathBuf,
     guarded: PathBuf,
+    /// Guarded with `--verify`.
+    verified: PathBuf,
     tools: &'static Toolbox,
     pub platform: Platform,
 }
@@ -31,50 +33,61 @@ impl Programs {
         tools: &'static Toolbox,
         dir: &Path,
     ) -> Result<Self> {
-        let (native_dir, guarded_dir) = (dir.join("native"), dir.join("guarded"));
+        let native_dir = dir.join("native");
         fs::create_dir(&native_dir)?;
-        fs::create_dir(&guarded_dir)?;
-        let (native, guarded) = (native_dir.join("prog"), guarded_dir.join("prog"));
-        let mut options = case.rewrite_options.clone();
-        options.extend(tools.runtime_option());
-        if !build.is_checked {
-            options.extend(["--checks".into(), "none".into()]);
-        }
-
+        let native = native_dir.join("prog");
+        let mut files = vec![(native.clone(), !case.has_unguarded_host)];
         let mut compile = build.compile_program(tools, &case.source, &native);
         for companion in &case.companions {
             let stem = companion.source.file_stem().context("a nameless source")?;
-            let file = format!("lib{}.so", stem.display());
-            let (library, copy) = (native_dir.join(&file), guarded_dir.join(&file));
+            let library = native_dir.join(format!("lib{}.so", stem.display()));
             build
                 .compile_companion(tools, companion, &library)
                 .succeed()?;
-            if companion.is_guarded {
-                tool.guard(&library, &copy, &options)?;
-            } else {
-                fs::hard_link(&library, &copy)?;
-            }
             if companion.is_linked {
                 compile.arg(&library);
             }
+            files.push((library, companion.is_guarded));
         }
         if !case.companions.is_empty() {
             compile.arg(build.search_flag());
         }
         compile.args(&case.flags).succeed()?;
         finish(build, tools, &native)?;
-        if case.has_unguarded_host {
-            fs::hard_link(&native, &guarded)?;
-        } else {
-            tool.guard(&native, &guarded, &options)?;
+
+        let mut options = case.rewrite_options.clone();
+        options.extend(tools.runtime_option());
+        if !build.is_checked {
+            options.extend(["--checks".into(), "none".into()]);
         }
-        share_debug_files(&native_dir, &guarded_dir)?;
+        let guard_into = |name: &str, options: &[String]| -> Result<PathBuf> {
+            let folder = dir.join(name);
+            fs::create_dir(&folder)?;
+            for (file, is_guarded) in &files {
+                let copy = folder.join(file.strip_prefix(&native_dir)?);
+                if *is_guarded {
+                    tool.guard(file, &copy, options)?;
+                } else {
+                    fs::hard_link(file, &copy)?;
+                }
+            }
+            share_debug_files(&native_dir, &folder)?;
+            Ok(folder.join("prog"))
+        };
+        let guarded = guard_into("guarded", &options)?;
+        options.retain(|option| option != "--verify");
+        options.push("--verify".into());
         Ok(Self {
+            verified: guard_into("verified", &options)?,
             native,
             guarded,
             tools,
             platform: build.platform,
         })
+    }
+
+    pub fn verified(&self, settings: &Settings) -> Command {
+        self.tools.command(&self.verified, true, settings)
     }
 
     pub fn native(&self, settings: &Settings) -> Command {

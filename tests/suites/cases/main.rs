@@ -121,6 +121,14 @@ impl Subject {
                     }),
                 );
             }
+            if self.build.is_checked {
+                let verified = scenario.clone();
+                trials.push(
+                    self.trial(&format!("{name}::verify"), settings, move |programs| {
+                        verdict::proofs_hold(programs, &verified)
+                    }),
+                );
+            }
         }
         trials
     }

@@ -89,6 +89,22 @@ pub fn is_stopped(
     stays_small(&guarded, scenario, programs.platform)
 }
 
+/// Under `--verify`, no check that the optimiser removes is the first to find the bug.
+pub fn proofs_hold(programs: &Programs, scenario: &Scenario) -> Result<()> {
+    const PROVEN: &str = "weavec.proven";
+    let kind = scenario.report.as_ref().map(|report| report.kind.as_str());
+    let mode = kind.map_or("ok", |_| "bug");
+    let outcome = run(programs.verified(&scenario.settings), scenario, mode)?;
+    let stderr = outcome.stderr_text();
+    let is_as_expected = match kind {
+        _ if scenario.settings.undetected.is_some() => !stderr.contains(PROVEN),
+        Some(kind) => stderr.contains(&format!("ERROR: WeaveC: {kind} ")),
+        None => outcome.status.success() && !stderr.contains(PROVEN),
+    };
+    ensure!(is_as_expected, "it differs under --verify\n{outcome}");
+    Ok(())
+}
+
 fn run(mut program: Command, scenario: &Scenario, mode: &str) -> Result<Outcome> {
     let working_dir = tempfile::tempdir()?;
     program
