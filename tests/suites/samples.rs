@@ -1,5 +1,7 @@
 //! Runs each sample by the command that a newcomer types.
 
+#![cfg(target_os = "linux")]
+
 use std::process::Command;
 
 use anyhow::Result;

@@ -1,5 +1,7 @@
 //! Reads guarded arm64 code for what an emulator forgives and a processor or kernel does not.
 
+#![cfg(target_os = "linux")]
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;

@@ -31,7 +31,7 @@ fn main() -> Result<ExitCode> {
     process::forbid_core_dumps();
     let tool = Tool::build()?;
 
-    let mut trials = Vec::new();
+    let mut trials = host::suites_left_out()?;
     for platform in Platform::all() {
         if !platform.runs_here() {
             trials.push(host::not_applicable(platform, "this Mac cannot run it"));

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use weavec_tests::arm64::{self, Arm64};
+use weavec_tests::host::IS_A_MAC;
 use weavec_tests::macos::{self, Architecture, Loader};
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, process};
@@ -28,8 +29,6 @@ const LINUX_PACKAGES: &[&str] = &[
 
 /// What the emulator adds to a program's resident size.
 const EMULATOR_MIB: u64 = 64;
-
-pub const ON_A_MAC: bool = cfg!(target_os = "macos");
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Platform {
@@ -64,15 +63,15 @@ impl Platform {
 
     /// Linux runs them all, but a Mac only its own.
     pub fn runs_here(self) -> bool {
-        !ON_A_MAC || (self.is_macos && self.is_arm64() == cfg!(target_arch = "aarch64"))
+        !IS_A_MAC || (self.is_macos && self.is_arm64() == cfg!(target_arch = "aarch64"))
     }
 
     pub fn is_emulated(self) -> bool {
-        self.is_arm64() && !ON_A_MAC
+        self.is_arm64() && !IS_A_MAC
     }
 
     pub fn is_in_loader(self) -> bool {
-        self.is_macos && !ON_A_MAC
+        self.is_macos && !IS_A_MAC
     }
 
     pub fn overhead_mib(self) -> u64 {
@@ -99,7 +98,7 @@ pub enum Toolbox {
 
 impl Toolbox {
     pub fn prepare(platform: Platform, tool: &Tool) -> Result<Self> {
-        if ON_A_MAC {
+        if IS_A_MAC {
             return Ok(Self::Mac);
         }
         packages::install(LINUX_PACKAGES)?;

@@ -1,5 +1,7 @@
 //! The `weavec-rewrite` command as a user meets it.
 
+#![cfg(target_os = "linux")]
+
 mod checks;
 mod damage;
 mod libraries;

@@ -1,5 +1,7 @@
 //! `weavec-compare`, on real builds by real compilers.
 
+#![cfg(target_os = "linux")]
+
 mod browser;
 mod guarantees;
 mod project;

@@ -39,6 +39,7 @@ const FLAGS: &[&[&str]] = &[
 ];
 
 fn main() -> Result<()> {
+    weavec_tests::host::leave_unless_linux();
     packages::install(&["gcc", "clang-19", "csmith", "libcsmith-dev"])?;
     process::forbid_core_dumps();
     let tool = Tool::build()?;

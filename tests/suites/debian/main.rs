@@ -26,6 +26,7 @@ const LEAST_PERCENT_OF_FRAMES: u64 = 90;
 static FRAMES: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
 
 fn main() -> Result<ExitCode> {
+    weavec_tests::host::leave_unless_linux();
     let arguments = Arguments::from_args();
     let mut needed = vec!["g++"];
     needed.extend(JOBS.iter().map(|job| job.package));

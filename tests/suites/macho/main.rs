@@ -31,6 +31,7 @@ use pair::Pair;
 const LEAST_PERCENT_GUARDED: f64 = 99.0;
 
 fn main() -> Result<ExitCode> {
+    weavec_tests::host::leave_unless_linux();
     let arguments = Arguments::from_args();
     packages::install(&["llvm-19"])?;
     process::forbid_core_dumps();

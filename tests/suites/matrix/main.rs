@@ -46,6 +46,7 @@ impl Column {
 }
 
 fn main() -> Result<()> {
+    weavec_tests::host::leave_unless_linux();
     packages::install(&["gcc", "libasan8", "clang-19", "libclang-rt-19-dev"])?;
     process::forbid_core_dumps();
     let (tool, dir, cases) = (

@@ -1,5 +1,7 @@
 //! What the `WEAVEC_RT_*` variables do to reports, and where reports find their names.
 
+#![cfg(target_os = "linux")]
+
 mod leaks;
 mod saved;
 

@@ -41,6 +41,7 @@ const JOBS: &[Job] = &[
 ];
 
 fn main() -> Result<ExitCode> {
+    weavec_tests::host::leave_unless_linux();
     let arguments = Arguments::from_args();
     packages::install(&Vec::from_iter(JOBS.iter().map(|job| job.package)))?;
     process::forbid_core_dumps();
