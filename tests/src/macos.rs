@@ -105,6 +105,13 @@ impl Loader {
         command
     }
 
+    pub fn command(&self, program: &Path, is_guarded: bool) -> Command {
+        let words = self.words(program, is_guarded, &[]);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        command
+    }
+
     /// The words that run `program`, under the emulator if need be, with only these variables.
     pub fn words(
         &self,

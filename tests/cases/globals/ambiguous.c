@@ -15,6 +15,9 @@
 //@ ok: end_pointers only_the_end one_based biased_index strided_limit scalar_as_array
 //@ ok: pointers_in_data scalars_beside_arrays called_through_pointer aliases nested_symbols
 //@ ok: linker_set set_between_labels flexible_array merged_constants copied_from_libc
+//@ macos build: matrix
+//@ macos build: clang -O2 chained -g0
+//@ macos not-applicable aliases nested_symbols set_between_labels: they need ELF symbols
 #include "case.h"
 
 // An array between scalars that only direct accesses name, and that may therefore move.
@@ -117,6 +120,7 @@ SCENARIO(called_through_pointer) {
     show_counted_neighbours();
 }
 
+#ifdef __linux__
 char aliased[24] = "known by two names";
 extern char other_name[24] __attribute__((alias("aliased")));
 SCENARIO(aliases) {
@@ -134,16 +138,24 @@ SCENARIO(nested_symbols) {
     memcpy(outer, copy, opaque(16ul));
     show(outer[0] + outer[1] + outer[2]);
 }
+#endif
 
+#ifdef __APPLE__
+#define IN_SET __attribute__((section("__DATA,members"), used))
+extern int __start_members[] __asm__("section$start$__DATA$members");
+extern int __stop_members[] __asm__("section$end$__DATA$members");
+#else
 #define IN_SET __attribute__((section("members"), used, retain))
-IN_SET static int member_a = 1, member_b = 2, member_c = 4;
 extern int __start_members[], __stop_members[];
+#endif
+IN_SET static int member_a = 1, member_b = 2, member_c = 4;
 SCENARIO(linker_set) {
     int copy[3];
     memcpy(copy, __start_members, (size_t)((char *)__stop_members - (char *)__start_members));
     show(copy[0] + copy[1] + copy[2]);
 }
 
+#ifdef __linux__
 __asm__(".pushsection .data.rel.ro, \"aw\"\n.balign 16\n.globl set_start, set_end\nset_start:\n"
         ".type entry_a, @object\n.size entry_a, 4\nentry_a: .long 1\n.balign 16\n"
         ".type entry_b, @object\n.size entry_b, 4\nentry_b: .long 2\nset_end:\n.popsection");
@@ -152,6 +164,7 @@ SCENARIO(set_between_labels) {
     size_t size = (size_t)(set_end - set_start);
     show((long)checksum(memcpy(filled(size), set_start, size), size));
 }
+#endif
 
 struct {
     int length;

@@ -2,6 +2,8 @@
 //@ ok: from_a_marker from_saved_registers from_the_frame_address downwards bound_in_a_record
 //@ ok: bound_as_argument bound_in_thread_local to_the_stacks_end copy_by_call copy_by_loop
 //@ ok: copy_in_parts continuation
+//@ macos build: clang -O2 classic
+//@ macos not-applicable to_the_stacks_end: it calls what only glibc has
 #include <alloca.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -99,6 +101,7 @@ FROM_BASE(bound_in_thread_local, thread_base) {
     CHECK(found);
 }
 
+#ifdef __linux__
 static void *scan_own_stack(void *unused) {
     pthread_attr_t attributes;
     void *start;
@@ -114,6 +117,7 @@ SCENARIO(to_the_stacks_end) {
     CHECK(pthread_create(&thread, NULL, scan_own_stack, NULL) == 0 && pthread_join(thread, NULL) == 0);
     scan_own_stack(NULL);
 }
+#endif
 
 static uintptr_t saved[4096];
 static size_t saved_size;

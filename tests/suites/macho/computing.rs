@@ -1,7 +1,7 @@
-//! Real libraries do real work in the loader: guarded, they give the same results and stop a bug.
+//! Real files do real work in the loader: guarded, they give the same results, and stop a bug.
 
+use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, ensure};
@@ -13,7 +13,7 @@ use weavec_tests::tool::Tool;
 use weavec_tests::workspace;
 
 use crate::Guarded;
-use crate::inputs::{OLD_PILLOW, PILLOW, PSYCOPG_ARM64, PSYCOPG_X86_64, Wheel, ZMQ};
+use crate::inputs::{NINJA, OLD_PILLOW, PILLOW, PSYCOPG_ARM64, PSYCOPG_X86_64, Wheel, ZMQ};
 
 const SODIUM: &str = "zmq/.dylibs/libsodium.26.dylib";
 const CRYPTO: &str = "psycopg2/.dylibs/libcrypto.3.dylib";
@@ -50,23 +50,55 @@ const JOBS: &[(&str, Architecture, Wheel, &[&str])] = &[
 ];
 
 pub fn trials(tool: &'static Tool) -> impl Iterator<Item = Trial> {
-    static LOADERS: [OnceLock<Result<Loader>>; 2] = [const { OnceLock::new() }; 2];
-    JOBS.iter().map(move |(job, architecture, wheel, paths)| {
+    let libraries = JOBS.iter().map(move |(job, architecture, wheel, paths)| {
         crate::trial(
             format!("computing::{}::{job}", architecture.name()),
             move |dir| {
-                let loader = LOADERS[*architecture as usize]
-                    .get_or_init(|| Loader::prepare(*architecture, tool));
                 for path in &paths[1..] {
                     wheel.copy(path, dir)?;
                 }
                 let library = Guarded::make(tool, wheel, paths[0], dir)?;
                 library.check()?;
-                let loader = loader.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-                compare(loader, job, &library.path, dir)
+                compare(loader(*architecture, tool)?, job, &library.path, dir)
             },
         )
-    })
+    });
+    libraries.chain([crate::trial("computing::x86_64::ninja".into(), |dir| {
+        plan_a_build(tool, dir)
+    })])
+}
+
+fn loader(architecture: Architecture, tool: &Tool) -> Result<&'static Loader> {
+    static LOADERS: [OnceLock<Result<Loader>>; 2] = [const { OnceLock::new() }; 2];
+    let loader = LOADERS[architecture as usize].get_or_init(|| Loader::prepare(architecture, tool));
+    loader.as_ref().map_err(|error| anyhow!("{error:#}"))
+}
+
+/// A C++ program. Debian's libc++ can stand in for Apple's only on x86-64.
+fn plan_a_build(tool: &Tool, dir: &Path) -> Result<()> {
+    let guarded = Guarded::make(tool, &NINJA, "ninja/data/bin/ninja", dir)?.path;
+    let mut manifest = String::from("rule cc\n  command = cc $flags $in -o $out\n");
+    for n in 1..300 {
+        manifest += &format!(
+            "build d/../{n}.o: cc {}.o | {}.o\n  flags = -D{n}\n",
+            n / 2,
+            n - 1
+        );
+    }
+    fs::write(dir.join("build.ninja"), manifest)?;
+    for job in ["commands", "targets", "compdb"] {
+        let run = |program: &Path, is_guarded| {
+            let mut ninja = loader(X86_64, tool)?.command(program, is_guarded);
+            ninja.args(["-t", job]).current_dir(dir).succeed()
+        };
+        let native = run(&guarded.with_extension(""), false)?;
+        ensure!(
+            native.stdout_text().contains("299.o"),
+            "the job fails without the tool\n{native}"
+        );
+        run(&guarded, true)?.ensure_same_as(&native)?;
+    }
+    Ok(())
 }
 
 fn compare(loader: &Loader, job: &str, guarded: &Path, dir: &Path) -> Result<()> {
@@ -80,14 +112,13 @@ fn compare(loader: &Loader, job: &str, guarded: &Path, dir: &Path) -> Result<()>
         .args([&program, &source])
         .succeed()?;
     let run = |is_guarded: bool, mode: &str| {
-        let words = loader.words(&program, is_guarded, &[]);
         let library = if is_guarded {
             guarded.into()
         } else {
             guarded.with_extension("")
         };
-        Command::new(&words[0])
-            .args(&words[1..])
+        loader
+            .command(&program, is_guarded)
             .arg(library)
             .args([job, mode])
             .run()

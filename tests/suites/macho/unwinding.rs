@@ -194,7 +194,7 @@ fn calls_in(pair: &Pair<'_>, run: &Run, functions: &BTreeSet<u64>) -> Result<Vec
     let offsets = match run.kind {
         RunKind::Copied => run.offset..last + 1,
         RunKind::Inserted => last.max(run.offset)..last + 1,
-        RunKind::Probe => 0..0,
+        RunKind::Probe | RunKind::ProvenProbe => 0..0,
     };
     let code = pair.code().context("no code")?;
     let is_call = |&(offset, original): &(u32, u64)| {

@@ -30,6 +30,7 @@ pub fn find(symbol: &str) -> Option<usize> {
         "sysctlbyname" => unknown_setting as _,
         "pthread_mutex_lock" => pthread_mutex_lock as _,
         "memset_pattern16" => memset_pattern16 as _,
+        "fstat" => fstat as _,
         "mmap" => mmap as _,
         "signal" => signal as _,
         "raise" => raise as _,
@@ -101,6 +102,19 @@ unsafe extern "C" fn pthread_mutex_lock(mutex: &AtomicUsize) -> c_int {
 unsafe extern "C" fn memset_pattern16(start: *mut u8, pattern: &[u8; 16], size: usize) {
     // SAFETY: the caller gives `size` bytes.
     (0..size).for_each(|index| unsafe { *start.add(index) = pattern[index % 16] });
+}
+
+/// It gives only the size.
+extern "C" fn fstat(file: c_int, status: &mut [i64; 18]) -> c_int {
+    const SIZE_AT: usize = 12;
+    *status = [0; _];
+    // SAFETY: the struct holds only integers, and is glibc's.
+    unsafe {
+        let mut ours = std::mem::zeroed();
+        let result = libc::fstat(file, &mut ours);
+        status[SIZE_AT] = ours.st_size;
+        result
+    }
 }
 
 unsafe extern "C" fn mmap(
