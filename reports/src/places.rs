@@ -21,6 +21,16 @@ pub struct Place {
     pub source: Option<Source>,
 }
 
+impl Place {
+    /// Gives a function that is not inlined its symbol's name, if that says more.
+    pub fn take_name(&mut self, symbol: Option<Name>) {
+        // DWARF has only the bare name of a C++ function that is local to its file.
+        if self.function.is_none() || symbol.as_ref().is_some_and(Name::is_mangled) {
+            self.function = symbol;
+        }
+    }
+}
+
 /// The files that describe one module.
 pub struct Files<'a, O> {
     pub module: &'a O,
@@ -41,10 +51,7 @@ impl<'data, O: Object<'data>> Files<'_, O> {
             let mut places = Vec::from_iter(places);
             let mut outermost = places.pop().unwrap_or_default();
             let symbol = symbol_at(self.debug, address).or_else(|| symbol_at(self.module, address));
-            // DWARF has only the bare name of a C++ function that is local to its file.
-            if outermost.function.is_none() || symbol.as_ref().is_some_and(Name::is_mangled) {
-                outermost.function = symbol;
-            }
+            outermost.take_name(symbol);
             places.push(outermost);
             places
         };

@@ -8,11 +8,10 @@ use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use crate::heap::{
     Cache, Class, Event, Failure, Family, GRANULE, HEAP, Misuse, Request, SHORT_BLOCK,
 };
-use crate::module::Module;
 use crate::os::{self, Lock};
 use crate::thread::{self, Thread};
 use crate::trace::{self, Caller, Entry, Origin, TraceId};
-use crate::{linking, next, report, shadow, sweep};
+use crate::{next, report, shadow, sweep};
 
 /// For a signal handler that interrupted its thread's use of its own cache. Taken before the heap's lock.
 pub static SHARED_CACHE: Lock<Cache> = Lock::new(Cache::EMPTY);
@@ -114,8 +113,9 @@ fn allocate_slowly(
     trace: TraceId,
     caller: &Caller,
 ) -> *mut c_void {
-    if linking::settle() {
-        return linking::allocate_elsewhere(size, alignment);
+    #[cfg(target_os = "linux")]
+    if crate::linking::settle() {
+        return crate::linking::allocate_elsewhere(size, alignment);
     }
     if HEAP.central.held_by_me() || SHARED_CACHE.held_by_me() {
         // SAFETY: `memalign` has no preconditions, and gives `size` bytes or null.
@@ -282,14 +282,16 @@ pub unsafe fn usable_size(block: *mut c_void) -> usize {
 /// Whether another allocator may have made a block, as libc's does in an unguarded program.
 #[cold]
 fn may_be_foreign_block(block: *mut c_void) -> bool {
-    (os::libc_has_allocated() || next::allocator_is_replaced())
-        && !thread::stack().contains(&(block as usize))
+    next::may_have_allocated(block) && !thread::stack().contains(&(block as usize))
 }
 
 /// Whether `malloc` or `free` may have been standing in for `new` or `delete`. An image linked
 /// with its own C++ library calls them, and rightly trades objects with images that use ours.
+#[cfg(target_os = "linux")]
 #[cold]
 fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, caller: &Caller) -> bool {
+    use crate::module::Module;
+
     let image_at = |pc: usize| Module::at(pc).map(Module::bias);
     let calling_image = |trace: TraceId| image_at(*trace.frames().get(1)?);
     HEAP.describe(block as usize).is_some_and(|block| {
@@ -304,6 +306,14 @@ fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, caller: &C
         using_malloc != image_at(os::libc_address())
             && (allocating != releasing || os::some_image_hides_its_operators())
     })
+}
+
+/// Only guarded images are bound to the runtime's operators. All others use the C++ library's,
+/// which call `malloc` and `free`.
+#[cfg(target_os = "macos")]
+fn may_use_private_operators(block: *mut c_void, releaser: &Releaser, _: &Caller) -> bool {
+    releaser.family == Family::Malloc
+        || HEAP.releasable_size(block as usize, Family::Malloc).is_ok()
 }
 
 /// Reports each misuse that stops `attempt`. Where a report returns and the block is live, it

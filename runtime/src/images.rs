@@ -1,7 +1,7 @@
 //! The guarded images in this process.
 //!
-//! The dynamic loader's own lock-free index is the registry, so lookups work in signal handlers,
-//! before any constructor, and after `dlclose`.
+//! The index of modules is the registry, so lookups take no lock, and work in signal handlers and
+//! after `dlclose`.
 
 use core::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,6 +17,7 @@ static ANY_EXCLUDED_WRITER: AtomicBool = AtomicBool::new(false);
 static ANY_POISONED: AtomicBool = AtomicBool::new(false);
 
 /// Adopts the program. Libraries announce themselves.
+#[cfg(target_os = "linux")]
 pub fn init() {
     if let Some(descriptor) = Module::program().and_then(Module::descriptor) {
         adopt(descriptor);
@@ -73,6 +74,7 @@ pub fn note_poisoned(address: usize) {
 }
 
 /// Takes the program's poison off the files that `close` unloads. Unguarded ones give no notice.
+#[cfg(target_os = "linux")]
 pub fn unpoisoning_unloaded<T>(close: impl FnOnce() -> T) -> T {
     let mut segments = alloc::vec::Vec::new();
     if ANY_POISONED.load(Ordering::Relaxed) {

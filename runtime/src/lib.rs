@@ -14,7 +14,11 @@ mod guards;
 pub mod heap;
 pub mod images;
 pub mod leaks;
+#[cfg(target_os = "linux")]
 pub mod linking;
+pub mod mach;
+#[cfg_attr(target_os = "linux", path = "module/linux.rs")]
+#[cfg_attr(target_os = "macos", path = "module/darwin.rs")]
 pub mod module;
 pub mod next;
 pub mod options;

@@ -12,6 +12,7 @@ pub struct Options {
     pub stats: bool,
     pub leaks: bool,
     pub stack_depth: Option<usize>,
+    #[cfg(target_os = "linux")]
     pub sweep_signal: i32,
     /// Whether to go on after an error.
     pub keep_going: bool,
@@ -30,6 +31,7 @@ static DEFAULTS: Options = Options {
     stats: false,
     leaks: false,
     stack_depth: None,
+    #[cfg(target_os = "linux")]
     sweep_signal: os::signal::DEFAULT_SWEEP_SIGNAL,
     keep_going: false,
     exit_code: None,
@@ -50,6 +52,7 @@ pub fn get() -> &'static Options {
 pub unsafe fn init() {
     static mut CHOSEN: Options = DEFAULTS;
     let size = "a size such as 65536, 512K, 16M or 1G";
+    #[cfg(target_os = "linux")]
     let signal = "the name or number of SIGPWR, SIGSTKFLT, SIGUSR1, SIGUSR2 or a real-time signal";
     let leaks = variable(c"WEAVEC_RT_LEAKS", "0 or 1", parse_switch).unwrap_or(DEFAULTS.leaks);
     let depth = |text: &str| Some(text.parse::<core::num::NonZeroU8>().ok()?.get().into());
@@ -60,6 +63,7 @@ pub unsafe fn init() {
         stats: variable(c"WEAVEC_RT_STATS", "0 or 1", parse_switch).unwrap_or(DEFAULTS.stats),
         stack_depth: variable(c"WEAVEC_RT_STACK_DEPTH", "1 to 255", depth)
             .or(leaks.then_some(LEAK_STACK_DEPTH)),
+        #[cfg(target_os = "linux")]
         sweep_signal: variable(c"WEAVEC_RT_SWEEP_SIGNAL", signal, parse_signal)
             .unwrap_or(DEFAULTS.sweep_signal),
         keep_going: variable(c"WEAVEC_RT_MODE", "trap or report", parse_mode)
@@ -120,6 +124,7 @@ fn parse_switch(text: &str) -> Option<bool> {
 }
 
 /// Only signals that the kernel never raises itself, and that end a process by default.
+#[cfg(target_os = "linux")]
 fn parse_signal(text: &str) -> Option<i32> {
     let named = [
         ("PWR", libc::SIGPWR),
@@ -159,6 +164,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
     fn only_spare_signals_can_stop_threads() {
         assert_eq!(parse_signal("SIGUSR2"), Some(libc::SIGUSR2));
         assert_eq!(parse_signal("rtmin+2"), Some(libc::SIGRTMIN() + 2));

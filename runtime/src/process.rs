@@ -5,9 +5,9 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32};
 
 use crate::allocator::SHARED_CACHE;
 use crate::heap::HEAP;
-use crate::os::{self, PAGE, memory};
+use crate::os::{self, PAGE};
 use crate::thread::THREADS;
-use crate::{images, leaks, next, options, report, signals, sweep, thread, trace};
+use crate::{leaks, next, options, report, signals, sweep, thread, trace};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 /// The id of the process that this memory belongs to, in a page that `fork` clears.
@@ -29,7 +29,8 @@ pub fn start() {
     // SAFETY: only the first call gets here.
     unsafe { options::init() };
     if let Some(page) = os::map(PAGE) {
-        memory::wipe_on_fork(page.as_ptr() as usize, PAGE);
+        #[cfg(target_os = "linux")]
+        os::memory::wipe_on_fork(page.as_ptr() as usize, PAGE);
         OWNER.store(page.as_ptr().cast(), Relaxed);
         is_borrowed();
     }
@@ -38,11 +39,14 @@ pub fn start() {
     trace::init();
     report::init();
     leaks::init();
-    images::init();
+    #[cfg(target_os = "linux")]
+    crate::images::init();
     sweep::init();
     signals::init();
     // SAFETY: the handlers take no arguments, and duplicating a descriptor touches no memory.
     unsafe {
+        // On Darwin the malloc zone has these.
+        #[cfg(target_os = "linux")]
         libc::pthread_atfork(
             Some(before_fork),
             Some(after_fork),
@@ -84,32 +88,38 @@ pub fn is_borrowed() -> bool {
 }
 
 /// Every other lock of the heap and the sweep is taken under these.
-extern "C" fn before_fork() {
+pub extern "C" fn before_fork() {
     // A signal handler may fork.
     if !HEAP.central.held_by_me() && !SHARED_CACHE.held_by_me() {
+        #[cfg(target_os = "linux")]
         os::lock_streams();
         core::mem::forget((SHARED_CACHE.lock(), HEAP.central.lock()));
         FORK_LOCKED.store(true, Relaxed);
     }
 }
 
-extern "C" fn after_fork() {
+pub extern "C" fn after_fork() {
     unlock_after_fork(false);
 }
 
+#[cfg_attr(
+    target_os = "macos",
+    expect(unused_variables, reason = "no streams are locked")
+)]
 fn unlock_after_fork(in_child: bool) {
     if FORK_LOCKED.swap(false, Relaxed) {
         // SAFETY: `before_fork` took the locks on this thread.
         unsafe {
             HEAP.central.unlock();
             SHARED_CACHE.unlock();
+            #[cfg(target_os = "linux")]
             os::unlock_streams(in_child);
         }
     }
 }
 
-extern "C" fn after_fork_in_child() {
-    // An old kernel or an emulator has not cleared the page.
+pub extern "C" fn after_fork_in_child() {
+    // Darwin, an old Linux or an emulator has not cleared the page.
     // SAFETY: the page is never unmapped.
     if let Some(owner) = unsafe { OWNER.load(Relaxed).as_ref() } {
         owner.store(os::pid(), Relaxed);

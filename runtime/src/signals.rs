@@ -12,12 +12,13 @@ use libc::{SIG_DFL, SIG_IGN, SIGBUS, SIGSEGV, sighandler_t, siginfo_t, ucontext_
 
 use crate::heap::HEAP;
 use crate::os::signal::{LAST, Mask};
-use crate::{check, next, options, os, process, report, thread};
+use crate::thread::run_handler;
+use crate::{check, next, os, process, report, thread};
 
 /// Asks `sigset` to block a signal.
 pub const SIG_HOLD: sighandler_t = 2;
 
-type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+pub type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 /// What the program asked for.
 struct Wish {
@@ -38,28 +39,33 @@ static INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// Takes over the kept signals, with whatever an earlier constructor installed as the program's.
 pub fn init() {
-    let sweep_signal = options::get().sweep_signal;
-    for signal in [SIGSEGV, SIGBUS, sweep_signal] {
+    for signal in [SIGSEGV, SIGBUS].into_iter().chain(thread::stop_signal()) {
         let mut current = action(SIG_DFL, 0, Mask(0));
         // SAFETY: it only asks.
         unsafe { exchange_action(signal, None, Some(&mut current)) };
         keep(signal, &current);
     }
     INSTALLED.store(true, Release);
-    let inherited = Mask::of(sweep_signal).apply(libc::SIG_UNBLOCK);
-    os::local()
-        .sweep_signal_blocked
-        .set(inherited.contains(sweep_signal));
+    if let Some(signal) = thread::stop_signal() {
+        let inherited = Mask::of(signal).apply(libc::SIG_UNBLOCK).contains(signal);
+        os::local().sweep_signal_blocked.set(inherited);
+    }
 }
 
-/// `None` until its handler is installed.
+/// Whether the runtime's handlers are, without which there can be no sweep.
+pub fn are_installed() -> bool {
+    INSTALLED.load(Acquire)
+}
+
+/// `None` until its handler is installed, and where threads are stopped without one.
 pub fn sweep_signal() -> Option<c_int> {
-    INSTALLED.load(Acquire).then(|| options::get().sweep_signal)
+    are_installed().then(thread::stop_signal)?
 }
 
 /// A child of `vfork` shares the parent's wishes, so its own go straight to the kernel.
 pub fn is_kept(signal: c_int) -> bool {
-    sweep_signal().is_some_and(|sweep| [SIGSEGV, SIGBUS, sweep].contains(&signal))
+    are_installed()
+        && (matches!(signal, SIGSEGV | SIGBUS) || sweep_signal() == Some(signal))
         && !process::is_borrowed()
 }
 
@@ -165,8 +171,7 @@ fn keep(signal: c_int, wished: &libc::sigaction) {
     unsafe { next::sigaction(signal, &ours, null_mut()) };
 }
 
-/// Runs the program's handler. A thread that was in a blocking call must not count as stopped
-/// meanwhile, nor afterwards if the handler jumps out.
+/// Runs the program's handler.
 extern "C" fn relay(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     run_handler(
         WISHES[signal as usize].handler.load(Acquire),
@@ -174,19 +179,6 @@ extern "C" fn relay(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
         info,
         context,
     );
-}
-
-#[inline(always)]
-fn run_handler(handler: sighandler_t, signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the program gave it as a handler; one that takes fewer arguments ignores the rest.
-    let handler = unsafe { core::mem::transmute::<usize, Handler>(handler) };
-    match thread::unpark() {
-        None => handler(signal, info, context),
-        Some(sp) => {
-            handler(signal, info, context);
-            thread::park(sp);
-        }
-    }
 }
 
 /// The program's handler for a kept signal that is being delivered.
@@ -230,8 +222,10 @@ fn is_heap_error(details: &siginfo_t, registers: &ucontext_t) -> bool {
 
 extern "C" fn on_sweep_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes both, and they last as long as the handler.
-    let (details, registers) = unsafe { (&*info, &*context.cast::<ucontext_t>()) };
-    if thread::answer_stop_signal(details) {
+    let registers = unsafe { &*context.cast::<ucontext_t>() };
+    // SAFETY: as above.
+    #[cfg(target_os = "linux")]
+    if thread::answer_stop_signal(unsafe { &*info }) {
         return;
     }
     match take_handler(signal) {

@@ -1,14 +1,13 @@
 //! The tools that build and run arm64 programs on x86-64.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::process::Run;
-use crate::{packages, workspace};
+use crate::{packages, rust, workspace};
 
 /// The prefix of the GNU cross tools, and Clang's name for the target.
 pub const GNU_TARGET: &str = "aarch64-linux-gnu";
@@ -31,7 +30,7 @@ impl Arm64 {
     pub fn prepare() -> Result<Self> {
         packages::install(PACKAGES)?;
         let mut tools = Self {
-            rustc: cross_rustc()?,
+            rustc: rust::compiler_for(RUST_TARGET)?,
             runtime: PathBuf::new(),
         };
         let mut build = Command::new(env!("CARGO"));
@@ -71,46 +70,4 @@ pub fn emulator() -> Command {
     let mut command = Command::new("qemu-aarch64");
     command.args(["-L", SYSROOT]);
     command
-}
-
-/// The usual `rustc` if it has the library. Otherwise one of the oldest version that is supported
-/// goes in the build folder, from conda-forge; without `micromamba`, rustup adds the library.
-fn cross_rustc() -> Result<PathBuf> {
-    let usual = PathBuf::from("rustc");
-    let prefix = workspace::target_dir().join("rust-arm64");
-    let private = prefix.join("bin/rustc");
-    fs::create_dir_all(workspace::target_dir())?;
-    let lock = fs::File::create(prefix.with_extension("lock"))?;
-    lock.lock()?;
-    if let Some(rustc) = [&usual, &private].into_iter().find(|it| has_library(it)) {
-        return Ok(rustc.clone());
-    }
-    eprintln!("installing Rust's library for {RUST_TARGET}");
-    if Command::new("micromamba")
-        .arg("--version")
-        .succeed()
-        .is_err()
-    {
-        Command::new("rustup")
-            .args(["target", "add", RUST_TARGET])
-            .succeed_within(LIMIT)
-            .context("the arm64 tests need rustup or micromamba")?;
-        return Ok(usual);
-    }
-    let version = env!("CARGO_PKG_RUST_VERSION");
-    Command::new("micromamba")
-        .args(["create", "--yes", "--channel=conda-forge", "--prefix"])
-        .arg(&prefix)
-        .args([
-            format!("rust={version}"),
-            format!("rust-std-{RUST_TARGET}={version}"),
-        ])
-        .succeed_within(LIMIT)?;
-    Ok(private)
-}
-
-fn has_library(rustc: &Path) -> bool {
-    let mut ask = Command::new(rustc);
-    ask.args(["--print=target-libdir", "--target", RUST_TARGET]);
-    (ask.succeed()).is_ok_and(|outcome| Path::new(outcome.stdout_text().trim()).is_dir())
 }

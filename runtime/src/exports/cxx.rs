@@ -11,8 +11,8 @@ use super::malloc::{FREE, allocate_aligned, entered, release};
 use crate::allocator::{self, Releaser};
 use crate::heap::{Family, GRANULE};
 use crate::next::Symbol;
+use crate::os;
 use crate::trace::{Caller, Entry, Origin};
-use crate::{linking, os};
 
 const DELETE: Releaser = Releaser {
     family: Family::New,
@@ -23,9 +23,15 @@ const DELETE_ARRAY: Releaser = Releaser {
     name: "operator delete []",
 };
 
-static OPERATORS: AtomicU8 = AtomicU8::new(UNKNOWN);
+/// On Darwin, images are bound to these only if none is replaced.
+static OPERATORS: AtomicU8 = AtomicU8::new(if cfg!(target_os = "macos") {
+    ALL_OURS
+} else {
+    UNKNOWN
+});
 const UNKNOWN: u8 = 0;
 const ALL_OURS: u8 = 1;
+#[cfg(target_os = "linux")]
 const SOME_REPLACED: u8 = 2;
 
 #[inline(always)]
@@ -40,7 +46,10 @@ fn all_ours() -> bool {
 
 /// A function of the C++ library, which a plugin may have loaded for itself alone.
 fn in_cxx_library(symbol: &Symbol) -> Option<usize> {
-    const LIBRARIES: [&CStr; 2] = [c"libstdc++.so.6", c"libc++.so.1"];
+    const LIBRARIES: &[&CStr] = match cfg!(target_os = "macos") {
+        true => &[c"/usr/lib/libc++.1.dylib"],
+        false => &[c"libstdc++.so.6", c"libc++.so.1"],
+    };
     let in_library = |name: &CStr| {
         // SAFETY: it loads nothing. The handle stays open, which keeps the address valid.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
@@ -49,7 +58,7 @@ fn in_cxx_library(symbol: &Symbol) -> Option<usize> {
     (symbol
         .known()
         .or_else(|| symbol.resolve_in(libc::RTLD_NEXT)))
-    .or_else(|| LIBRARIES.into_iter().find_map(in_library))
+    .or_else(|| LIBRARIES.iter().copied().find_map(in_library))
 }
 
 /// Calls the new-handler until the allocation succeeds, or throws `std::bad_alloc`.
@@ -102,6 +111,10 @@ fn allocate(
 /// A throwing `operator new`. `own` is its definition in use, and `simpler` that of the one that
 /// the standard has it call.
 #[inline(always)]
+#[cfg_attr(
+    target_os = "macos",
+    expect(unused_variables, reason = "none is withdrawn")
+)]
 fn new(
     size: usize,
     alignment: Option<usize>,
@@ -111,7 +124,8 @@ fn new(
 ) -> *mut c_void {
     if !all_ours() {
         // This call was on its way in when the runtime withdrew its operators.
-        if !linking::is_exported(b"_Znwm") {
+        #[cfg(target_os = "linux")]
+        if !crate::linking::is_exported(b"_Znwm") {
             return call(own, size, alignment);
         }
         if let Some(simpler) = simpler {
@@ -186,7 +200,7 @@ macro_rules! operators {
                 );
         )*}
         $(
-            #[unsafe(no_mangle)]
+            #[cfg_attr(target_os = "linux", unsafe(no_mangle))]
             extern "C" fn $try(size: usize, $($try_alignment: usize,)? tag: usize) -> *mut c_void {
                 static STANDARD: Symbol = Symbol::new(concat!(stringify!($try), "\0"), None);
                 let alignment = optional!($($try_alignment)?);
@@ -227,15 +241,23 @@ macro_rules! operators {
         mod in_use {
             $(pub static $name: super::Symbol = super::Symbol::new(concat!(stringify!($name), "\0"), None);)*
         }
+        #[cfg(target_os = "linux")]
         static ALL: &[&Symbol] = &[$(&in_use::$name),*];
+
+        /// The name and address of each of the runtime's operators.
+        #[cfg(target_os = "macos")]
+        pub fn all() -> impl Iterator<Item = (&'static [u8], usize)> {
+            [$((in_use::$name.name(), $name as *const () as usize)),*].into_iter()
+        }
     };
 }
 
 /// Finds out whether all the operators in use are the runtime's.
 #[cold]
 pub fn resolve() -> bool {
+    #[cfg(target_os = "linux")]
     if OPERATORS.load(Relaxed) == UNKNOWN {
-        linking::settle();
+        crate::linking::settle();
         let runtime = os::own_image();
         let is_ours = |symbol: &Symbol| {
             symbol

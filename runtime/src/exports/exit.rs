@@ -6,13 +6,13 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use crate::os;
 use crate::report::{failure, system};
 
-#[unsafe(no_mangle)]
-extern "C" fn _exit(status: c_int) -> ! {
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+pub(super) extern "C" fn _exit(status: c_int) -> ! {
     system::exit(failure().unwrap_or(status))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn _Exit(status: c_int) -> ! {
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+pub(super) extern "C" fn _Exit(status: c_int) -> ! {
     _exit(status)
 }
 
@@ -21,12 +21,23 @@ extern "C" fn never_unwinds() -> ! {
 }
 
 // The prebuilt `alloc` crate names these. They are hidden, so the program keeps its unwinder.
+#[cfg(target_os = "linux")]
 core::arch::global_asm!(
     ".irp name, rust_eh_personality, _Unwind_Resume",
     ".globl \\name",
     ".hidden \\name",
     ".set \\name, {}",
     ".endr",
+    sym never_unwinds,
+);
+
+#[cfg(target_os = "macos")]
+core::arch::global_asm!(
+    os::hidden_function!(_rust_eh_personality),
+    #[cfg(target_arch = "aarch64")]
+    "b {}",
+    #[cfg(target_arch = "x86_64")]
+    "jmp {}",
     sym never_unwinds,
 );
 

@@ -1,9 +1,9 @@
-//! The `malloc` family, with glibc's answers to odd arguments.
+//! The `malloc` family, with the C library's answers to odd arguments.
 
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 
-use crate::allocator::{self, Releaser, allocate, out_of_memory, try_allocate, try_release};
+use crate::allocator::{self, Releaser, allocate, try_allocate, try_release};
 use crate::heap::{Family, GRANULE, HEAP};
 use crate::next;
 use crate::os::{self, page_size};
@@ -24,8 +24,8 @@ macro_rules! entered {
     )*) => {$(
         $(#[$doc])*
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name() {
+        #[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+        pub(super) unsafe extern "C" fn $name() {
             $crate::trace::entry_stub!($name::attempt)
         }
 
@@ -79,21 +79,6 @@ entered! {
         unsafe { resize(block as *mut c_void, size, entry) };
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cfree(block: *mut c_void) {
-    release(block as usize, &FREE, &Caller::here());
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn free_sized(block: *mut c_void, _size: usize) {
-    release(block as usize, &FREE, &Caller::here());
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn free_aligned_sized(block: *mut c_void, _alignment: usize, _size: usize) {
-    release(block as usize, &FREE, &Caller::here());
-}
-
 #[inline(always)]
 pub fn release(block: usize, releaser: &Releaser, origin: impl Origin) {
     if block != 0 {
@@ -104,15 +89,15 @@ pub fn release(block: usize, releaser: &Releaser, origin: impl Origin) {
 /// # Safety
 /// As for `realloc`.
 #[inline(always)]
-unsafe fn resize(block: *mut c_void, size: usize, origin: impl Origin) -> *mut c_void {
+pub unsafe fn resize(block: *mut c_void, size: usize, origin: impl Origin) -> *mut c_void {
     if block.is_null() {
         allocate(size, GRANULE, Family::Malloc, origin)
-    } else if size == 0 {
+    } else if size == 0 && cfg!(target_os = "linux") {
         allocator::release(block, &FREE, origin);
         null_mut()
     } else {
-        // SAFETY: the program's own call.
-        unsafe { allocator::reallocate(block, size, origin) }
+        // SAFETY: the program's own call. For no bytes, Darwin gives the smallest block.
+        unsafe { allocator::reallocate(block, size.max(1), origin) }
     }
 }
 
@@ -131,46 +116,17 @@ pub fn allocate_aligned(
     allocate(size, alignment, family, caller)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+pub(super) extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
     allocate_aligned(size, alignment, Family::Malloc, &Caller::here())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
-    allocate_aligned(size, alignment, Family::Malloc, &Caller::here())
-}
-
-// The names by which a program's own `malloc` reaches libc's.
-
-#[unsafe(no_mangle)]
-extern "C" fn __libc_malloc(size: usize) -> *mut c_void {
-    allocate(size, GRANULE, Family::Malloc, &Caller::here())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __libc_calloc(count: usize, size: usize) -> *mut c_void {
-    __libc_malloc(count.saturating_mul(size))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void {
-    allocate_aligned(size, alignment, Family::Malloc, &Caller::here())
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the program's own call.
-    unsafe { resize(block, size, &Caller::here()) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __libc_free(block: *mut c_void) {
-    release(block as usize, &FREE, &Caller::here());
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn posix_memalign(result: &mut *mut c_void, alignment: usize, size: usize) -> c_int {
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+pub(super) extern "C" fn posix_memalign(
+    result: &mut *mut c_void,
+    alignment: usize,
+    size: usize,
+) -> c_int {
     if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
         return libc::EINVAL;
     }
@@ -182,28 +138,18 @@ extern "C" fn posix_memalign(result: &mut *mut c_void, alignment: usize, size: u
     0
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn valloc(size: usize) -> *mut c_void {
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+pub(super) extern "C" fn valloc(size: usize) -> *mut c_void {
     allocate_aligned(size, page_size(), Family::Malloc, &Caller::here())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn pvalloc(size: usize) -> *mut c_void {
-    match size.checked_next_multiple_of(page_size()) {
-        Some(size) => allocate_aligned(size, page_size(), Family::Malloc, &Caller::here()),
-        None => out_of_memory(),
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    // SAFETY: the program's own call.
-    unsafe { allocator::usable_size(block) }
-}
-
 /// A block may be released with its pages still protected, and must then be poisoned.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mprotect(start: *mut c_void, len: usize, protection: c_int) -> c_int {
+#[cfg_attr(target_os = "linux", unsafe(no_mangle))]
+pub(super) unsafe extern "C" fn mprotect(
+    start: *mut c_void,
+    len: usize,
+    protection: c_int,
+) -> c_int {
     if protection & libc::PROT_WRITE == 0 {
         HEAP.note_protected(start as usize);
     }

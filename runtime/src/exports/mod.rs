@@ -1,51 +1,31 @@
 //! The C symbols by which the runtime takes libc's place.
+//!
+//! Those that both systems have are exported by name on Linux, and listed in `darwin` for dyld.
 
-pub(crate) mod blocking;
+#![cfg_attr(
+    target_os = "macos",
+    expect(non_snake_case, reason = "they have their C names")
+)]
+
 mod cxx;
 mod exit;
+#[cfg(target_os = "macos")]
+#[path = "darwin/gates.rs"]
+pub(crate) mod gates;
 mod leaks;
 mod loader;
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-pub(crate) mod machine;
 mod malloc;
 mod mapping;
-mod open;
 mod sanitizer;
 mod signal;
 mod stack;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "darwin/mod.rs")]
+mod system;
 mod thread;
 
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = start;
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = finish;
-
-/// Other libraries' constructors run first, and an export that needs to may call this early.
-extern "C" fn start() {
-    static HAS_RUN: AtomicBool = AtomicBool::new(false);
-    if !HAS_RUN.swap(true, Relaxed) {
-        crate::linking::join(resolve, crate::process::start);
-    }
-}
-
-fn resolve() {
-    crate::guards::resolve();
-    blocking::resolve();
-    open::DLOPEN.address();
-    cxx::resolve();
-    thread::MAKECONTEXT.address();
-    crate::next::resolve();
-}
-
-extern "C" fn finish() {
-    crate::process::finish();
-}
+#[cfg(target_os = "linux")]
+pub(crate) use system::*;
 
 /// Tells weavec-rewrite that a file given as the runtime is the one for its version.
 #[unsafe(export_name = concat!(

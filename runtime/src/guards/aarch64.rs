@@ -1,18 +1,11 @@
-//! The guards' entry code, and the arm64 calling convention of Linux.
+//! The guards' entry code, and the arm64 calling convention.
 
 use core::arch::naked_asm;
-use core::ffi::CStr;
 use core::mem::offset_of;
 
-use super::format::Class;
-use super::frame::{Frame, WORD};
-use super::uses::Arg;
+use super::frame::Frame;
 use crate::os::pairs;
 use crate::trace::Caller;
-
-/// libc has only one version of each.
-pub const STRICT_MEMCPY: Option<&[u8]> = None;
-pub const REALPATH_VERSION: Option<&CStr> = None;
 
 /// How many integer arguments go in registers.
 pub const INTEGERS: usize = 8;
@@ -29,52 +22,13 @@ impl Frame {
             self.return_address(),
         )
     }
-
-    /// What `va_start` gives after this argument, when all before it are integers.
-    pub fn values_after(&self, last: Arg) -> VaList {
-        VaList {
-            stack: self.stack_arguments(),
-            integers_end: self.integers.as_ptr_range().end as usize,
-            vectors_end: self.vectors.as_ptr_range().end as usize,
-            integer_offset: (i32::from(last) - 7) * WORD as i32,
-            vector_offset: -(size_of_val(&self.vectors) as i32),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct VaList {
-    pub stack: usize,
-    integers_end: usize,
-    vectors_end: usize,
-    integer_offset: i32,
-    vector_offset: i32,
-}
-
-impl VaList {
-    /// Steps over a value, and gives its address.
-    #[inline]
-    pub fn step(&mut self, class: Class) -> usize {
-        let (offset, end, size) = match class {
-            Class::Integer => (&mut self.integer_offset, self.integers_end, 8),
-            _ => (&mut self.vector_offset, self.vectors_end, 16),
-        };
-        if *offset < 0 {
-            *offset += size;
-            return end.wrapping_add_signed((*offset - size) as isize);
-        }
-        let size = if class == Class::LongDouble { 16 } else { WORD };
-        self.stack = self.stack.next_multiple_of(size) + size;
-        self.stack - size
-    }
 }
 
 /// Exports `$name`, which enters `$guard`'s rules, after the shortcut `$fast` if there is one.
 macro_rules! export {
     ($name:ident, $guard:path $(, $fast:path)?) => {
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
+        #[cfg_attr(target_os = "linux", unsafe(no_mangle))]
         unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
@@ -162,6 +116,7 @@ pub unsafe extern "C" fn enter() {
 }
 
 /// Calls the function of the guard in `x9` with the thread parked.
+#[cfg(target_os = "linux")]
 #[unsafe(naked)]
 pub unsafe extern "C" fn parked() {
     naked_asm!(

@@ -6,9 +6,9 @@ use super::bounds::{self, UNBOUNDED};
 use super::fence::Fences;
 use super::frame::Frame;
 use super::glance;
-use super::machine::VaList;
 use super::text::Unit;
 use super::uses::{Arg, Len, Values};
+use super::va_list::VaList;
 use crate::check::Access;
 use crate::os::untagged;
 use crate::report::{self, Kind};
@@ -95,7 +95,7 @@ impl<'a> Call<'a> {
         match values {
             Values::Variadic => self.frame.values_after(format),
             // SAFETY: the table says that the argument is a `va_list`.
-            Values::List => unsafe { *(self.arg(format + 1) as *const VaList) },
+            Values::List => unsafe { VaList::from_argument(self.arg(format + 1)) },
         }
     }
 

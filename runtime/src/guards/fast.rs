@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::bounds::{UNBOUNDED, fits, room};
 use super::glance::{self, is_terminated, string_extent};
-use super::table::strings;
+use super::table::{own, strings};
 use super::text::{SHORT, Unit, is_plainly_terminated};
 use super::{Guard, invoke};
 
@@ -174,7 +174,7 @@ fn find_in_string(string: usize, wanted: usize, room: usize) -> Outcome {
     }
     // SAFETY: it reads what `strchr` does, and also tells where the string ended.
     unsafe {
-        let stop = strings::strchrnul.call([string, wanted, 0, 0]);
+        let stop = own::find_or_end(string, wanted);
         match stop - string < room {
             true if Unit::Byte.read(stop) == u32::from(wanted as u8) => Done(stop),
             true => Done(0),

@@ -4,7 +4,8 @@ use core::mem::MaybeUninit;
 
 use super::Guard;
 use super::call::Notes;
-use super::machine::{INTEGERS, VaList};
+use super::machine::INTEGERS;
+use super::va_list::VaList;
 
 pub const WORD: usize = size_of::<usize>();
 
@@ -24,6 +25,7 @@ pub struct Frame {
 }
 
 impl Frame {
+    #[cfg(any(target_os = "linux", target_arch = "aarch64"))]
     pub fn return_address(&self) -> usize {
         // SAFETY: the call or the entry code stored it.
         unsafe { *self.base.add(1) }

@@ -4,6 +4,8 @@
 //! [`before`] and, if the extent shows only in the result, [`after`]. The hottest functions first
 //! try a shortcut from [`fast`]. No guard takes a lock or allocates unless it finds an error.
 
+#[cfg_attr(target_os = "linux", path = "binding/linux.rs")]
+#[cfg_attr(target_os = "macos", path = "binding/darwin.rs")]
 mod binding;
 mod bounds;
 mod call;
@@ -16,17 +18,28 @@ mod glance;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod rules;
+#[cfg(target_os = "linux")]
 mod stand_in;
 mod table;
 mod text;
 mod uses;
+#[cfg_attr(target_arch = "x86_64", path = "va_list/x86_64.rs")]
+#[cfg_attr(
+    all(target_arch = "aarch64", target_os = "linux"),
+    path = "va_list/aarch64.rs"
+)]
+#[cfg_attr(
+    all(target_arch = "aarch64", target_os = "macos"),
+    path = "va_list/apple_aarch64.rs"
+)]
+mod va_list;
 
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::AtomicUsize;
 
 pub use binding::resolve;
 
-use crate::linking::early;
 use crate::next::Symbol;
+use binding::before;
 use call::Call;
 use frame::Frame;
 use uses::Use;
@@ -41,6 +54,7 @@ struct Guard {
     in_libc: AtomicUsize,
     uses: &'static [Use],
     /// It may block, so a sweep must not signal the thread meanwhile.
+    #[cfg(target_os = "linux")]
     parks: bool,
 }
 
@@ -78,32 +92,13 @@ impl Onward {
     const JUMP: isize = -1;
 }
 
-extern "C" fn before(frame: &mut Frame) -> Onward {
-    let guard = frame.guard;
-    let is_bound = guard.in_libc.load(Relaxed) != 0;
-    let mut stack_words = Onward::JUMP;
-    if !is_bound && !early::is_relocated() {
-        let caller = frame.caller();
-        // SAFETY: only the first thread exists while the first files are relocated.
-        let function = unsafe { early::definition_behind(caller.pc, caller.sp as _) };
-        return Onward {
-            function: function.unwrap_or(0),
-            stack_words,
-        };
-    }
-    if is_bound || binding::bind_late(frame) {
+impl Guard {
+    /// Tests what can be before the call, and gives its [`Onward::stack_words`].
+    #[inline(always)]
+    fn begin(&self, frame: &mut Frame) -> isize {
         let mut call = Call::begin(frame);
-        guard.uses.iter().for_each(|each| call.before(each));
-        stack_words = call.stack_words().map_or(Onward::JUMP, |words| words as _);
-    }
-    let function = match guard.parks {
-        true => machine::parked as *const () as usize,
-        false => (guard.next.known().or_else(|| stand_in::of(guard)))
-            .unwrap_or_else(|| guard.next.address()),
-    };
-    Onward {
-        function,
-        stack_words,
+        self.uses.iter().for_each(|each| call.before(each));
+        call.stack_words().map_or(Onward::JUMP, |words| words as _)
     }
 }
 

@@ -406,8 +406,17 @@ impl Call<'_> {
         );
         // SAFETY: the kernel has just read it.
         let header = unsafe { (header as *const libc::msghdr).read_unaligned() };
-        self.has_moved(header.msg_iov as usize, header.msg_iovlen, moved, store);
-        self.touches(header.msg_control as usize, header.msg_controllen, store);
+        self.has_moved(
+            header.msg_iov as usize,
+            header.msg_iovlen as _,
+            moved,
+            store,
+        );
+        self.touches(
+            header.msg_control as usize,
+            header.msg_controllen as _,
+            store,
+        );
         // A received name's length is the whole one's, even if it was cut short.
         if !store {
             self.reads(header.msg_name as usize, header.msg_namelen as usize);

@@ -52,6 +52,7 @@ pub enum Stop {
 
 /// One thing that a function does with memory. A null pointer always passes.
 #[derive(Clone, Copy)]
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "only glibc has some"))]
 pub enum Use {
     // Tested before the call.
     Reads(Arg, Len),

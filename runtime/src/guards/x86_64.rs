@@ -1,18 +1,10 @@
 //! The guards' entry code, and the x86-64 calling convention.
 
 use core::arch::naked_asm;
-use core::ffi::CStr;
 use core::mem::offset_of;
 
-use super::format::Class;
 use super::frame::{Frame, WORD};
-use super::uses::Arg;
 use crate::trace::Caller;
-
-/// The version of `memcpy` that forbids overlap.
-pub const STRICT_MEMCPY: Option<&[u8]> = Some(b"GLIBC_2.14");
-/// The `realpath` that can allocate. Some `dlsym`s prefer the older one.
-pub const REALPATH_VERSION: Option<&CStr> = Some(c"GLIBC_2.3");
 
 /// How many integer arguments go in registers.
 pub const INTEGERS: usize = 6;
@@ -27,54 +19,13 @@ impl Frame {
             fp: unsafe { *self.base },
         }
     }
-
-    /// What `va_start` gives after this argument, when all before it are integers.
-    pub fn values_after(&self, last: Arg) -> VaList {
-        VaList {
-            integer_offset: (u32::from(last) + 1) * WORD as u32,
-            vector_offset: offset_of!(Self, vectors) as u32,
-            stack: self.stack_arguments(),
-            registers: core::ptr::from_ref(self) as usize,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct VaList {
-    integer_offset: u32,
-    vector_offset: u32,
-    pub stack: usize,
-    registers: usize,
-}
-
-impl VaList {
-    /// Steps over a value, and gives its address.
-    #[inline]
-    pub fn step(&mut self, class: Class) -> usize {
-        let (offset, end, size) = match class {
-            Class::Integer => (&mut self.integer_offset, offset_of!(Frame, vectors), 8),
-            Class::Double => (&mut self.vector_offset, offset_of!(Frame, result), 16),
-            Class::LongDouble => {
-                self.stack = self.stack.next_multiple_of(16) + 16;
-                return self.stack - 16;
-            }
-        };
-        if (*offset as usize) < end {
-            *offset += size;
-            self.registers + (*offset - size) as usize
-        } else {
-            self.stack += WORD;
-            self.stack - WORD
-        }
-    }
 }
 
 /// Exports `$name`, which enters `$guard`'s rules, after the shortcut `$fast` if there is one.
 macro_rules! export {
     ($name:ident, $guard:path $(, $fast:path)?) => {
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
+        #[cfg_attr(target_os = "linux", unsafe(no_mangle))]
         unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
@@ -179,6 +130,7 @@ pub unsafe extern "C" fn enter() {
 }
 
 /// Calls the function of the guard in `r10` with the thread parked.
+#[cfg(target_os = "linux")]
 #[unsafe(naked)]
 pub unsafe extern "C" fn parked() {
     naked_asm!(

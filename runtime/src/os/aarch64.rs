@@ -82,7 +82,9 @@ macro_rules! load_byte {
 }
 #[cfg(feature = "shared")]
 pub(crate) use address_of;
-pub(crate) use {callee_saved, load_byte, pairs};
+#[cfg(all(feature = "shared", target_os = "linux"))]
+pub(crate) use callee_saved;
+pub(crate) use {load_byte, pairs};
 
 /// Pushes the callee-saved registers, stores the stack pointer in `sp`, and runs `body`.
 #[unsafe(naked)]

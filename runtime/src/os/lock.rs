@@ -55,6 +55,10 @@ impl<T> Lock<T> {
         (!self.held_by_me()).then(|| self.lock())
     }
 
+    pub fn is_held(&self) -> bool {
+        self.state.load(Relaxed) != 0
+    }
+
     pub fn held_by_me(&self) -> bool {
         self.state.load(Relaxed) & !CONTENDED == token()
     }

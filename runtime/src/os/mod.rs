@@ -3,26 +3,33 @@
 //! `linux` and `darwin` give the same names, each with a file for either processor. Their calls
 //! reach nothing that the runtime interposes, and leave `errno` alone.
 
+mod file;
 mod framed;
 mod lock;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod mapped_vec;
+pub mod mappings;
 mod private;
+pub mod signal;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "darwin/mod.rs")]
 mod system;
 
+pub use file::write_all;
 pub use framed::{catch_fault, recover_from_fault, with_registers_on_stack};
 pub use lock::{Guard, Lock};
 pub use machine::*;
 pub use mapped_vec::MappedVec;
+pub use mappings::Sharing;
 pub use private::{claim, largest_claim, map, private_range, unmap};
 pub use system::*;
 
 use core::cell::Cell;
 use core::ffi::c_int;
+use core::ops::Range;
+use core::sync::atomic::AtomicU8;
 
 /// The smallest page: what is true of one byte's access rights is true of this much around it.
 /// Mappings are aligned to [`page_size`].
@@ -93,4 +100,16 @@ pub fn read(address: usize, into: &mut [u8]) -> bool {
 pub fn say(message: core::fmt::Arguments) {
     let line = alloc::format!("=={}==WeaveC: {message}\n", pid());
     write_all(libc::STDERR_FILENO, line.as_bytes());
+}
+
+/// The addresses of the runtime's own library.
+pub fn own_image() -> Range<usize> {
+    unsafe extern "C" {
+        #[cfg_attr(target_os = "linux", link_name = "__ehdr_start")]
+        #[cfg_attr(target_os = "macos", link_name = "__dso_handle")]
+        safe static HEADER: u8;
+    }
+    // Code comes before writable data in every linker's layout.
+    static DATA: AtomicU8 = AtomicU8::new(0);
+    &raw const HEADER as usize..DATA.as_ptr() as usize
 }

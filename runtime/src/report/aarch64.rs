@@ -16,7 +16,7 @@ pub fn describe_fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> Fau
         _ => Operation::Execute,
     };
     Fault {
-        signal: info.si_signo,
+        signal: os::signal::meaning(info),
         operation: (from_kernel && !poisoned_register).then(operation),
         poisoned_register,
     }

@@ -101,7 +101,7 @@ pub fn write(text: impl Display) {
 pub fn finish(mut report: Report) {
     let log = &get().json;
     if !matches!(log, Log::Nowhere) {
-        report.program = Some(system::program_path().to_string_lossy().into());
+        report.program = Some(os::program_path().to_string_lossy().into());
         log.append(&json::line(&report));
     }
     write(text::body(&report));

@@ -16,7 +16,6 @@ mod session;
 mod sites;
 mod suppressions;
 mod symbols;
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
 pub mod system;
 
 use alloc::vec::Vec;

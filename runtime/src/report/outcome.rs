@@ -1,6 +1,6 @@
 //! How a process that has reported an error ends.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::session::Session;
@@ -14,21 +14,15 @@ const LEAK_EXIT_CODE: c_int = 23;
 /// The last process to report an error. A child of `fork` does not inherit the blame.
 static FAILED: AtomicU32 = AtomicU32::new(0);
 
-unsafe extern "C" {
-    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
-
-/// Registers before the dynamic loader does, and so runs after every destructor.
 pub fn init() {
-    extern "C" fn at_exit(_: c_int, _: *mut c_void) {
+    extern "C" fn at_exit() {
         let leaked = leaks::check_once().then(leak_status);
         if let Some(status) = failure().or(leaked) {
-            // SAFETY: glibc lets a handler call `exit`, and goes on to flush its streams.
+            // SAFETY: this handler may.
             unsafe { libc::exit(status) }
         }
     }
-    // SAFETY: the runtime is never unloaded.
-    unsafe { on_exit(at_exit, core::ptr::null_mut()) };
+    os::at_exit(at_exit);
 }
 
 /// Ends the process now.

@@ -18,7 +18,7 @@ pub fn describe_fault(info: &libc::siginfo_t, context: &libc::ucontext_t) -> Fau
         _ => Operation::Read,
     };
     Fault {
-        signal: info.si_signo,
+        signal: os::signal::meaning(info),
         operation: page_fault.then_some(operation),
         poisoned_register: from_kernel && !page_fault && os::holds_poisoned_pointer(context),
     }

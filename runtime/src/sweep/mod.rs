@@ -90,7 +90,7 @@ fn run_if(still_wanted: impl Fn() -> bool, caller: &Caller) {
 #[inline(never)]
 fn sweep(central: &mut Central, sp: usize) -> Option<()> {
     thread::current()?;
-    let signal = signals::sweep_signal()?;
+    signals::are_installed().then_some(())?;
     let Workspace { roots, buffers } = &mut *WORKSPACE.lock();
     let buffers = buffers.as_mut()?;
     let mut registry = THREADS.lock();
@@ -98,7 +98,7 @@ fn sweep(central: &mut Central, sp: usize) -> Option<()> {
     let started = os::now();
     let collection = Collection::begin(&HEAP, central);
     let root_bytes =
-        Stopped::all(&mut registry, &mut buffers.threads, signal, sp).and_then(|mut threads| {
+        Stopped::all(&mut registry, &mut buffers.threads, sp).and_then(|mut threads| {
             let bytes = roots.mark(
                 &collection,
                 &threads,
@@ -117,9 +117,11 @@ fn sweep(central: &mut Central, sp: usize) -> Option<()> {
     }
     registry.reap(central);
     if HISTORY.record(started..os::now(), root_bytes) {
+        let hint = signals::sweep_signal().map(|it| alloc::format!(" (is signal {it} blocked?)"));
         os::say(format_args!(
             "sweeps cannot stop every thread or find every mapping, so released memory is not \
-             being reused (is signal {signal} blocked?)"
+             being reused{}",
+            hint.unwrap_or_default()
         ));
     }
     Some(())

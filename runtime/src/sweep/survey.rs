@@ -25,14 +25,14 @@ pub fn survey<T>(
     work: impl FnOnce(&mut Survey<'_>) -> Option<T>,
 ) -> Option<T> {
     thread::current().filter(|_| !process::is_borrowed())?;
-    let signal = signals::sweep_signal()?;
+    signals::are_installed().then_some(())?;
     let _quiet = Quiet::new();
     let central = &*HEAP.central.lock_unless_mine()?;
     let (mut work, mut result) = (Some(work), None);
     let mut run = |sp| {
         let Workspace { roots, buffers } = &mut *WORKSPACE.lock();
         let (buffers, mut registry) = (buffers.as_mut()?, THREADS.lock());
-        let mut threads = Stopped::all(&mut registry, &mut buffers.threads, signal, sp)?;
+        let mut threads = Stopped::all(&mut registry, &mut buffers.threads, sp)?;
         let result = work.take()?(&mut Survey {
             central,
             roots,

@@ -3,17 +3,20 @@
 //! A record outlives its thread's destructors, which may still allocate. It is reused only once
 //! the kernel says that the thread is gone.
 
+#[cfg(target_os = "linux")]
 mod park;
+#[cfg_attr(target_os = "macos", path = "suspend.rs")]
 mod stop;
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-pub use park::{park, unpark};
-pub use stop::{Stopped, answer_stop_signal};
+#[cfg(target_os = "linux")]
+pub use park::{park, run_handler, unpark};
+pub use stop::*;
 
 use crate::heap::{Cache, Central, HEAP};
 use crate::os::{self, Lock, MappedVec, tasks};
@@ -40,6 +43,7 @@ pub struct Thread {
     pub fiber: Cell<(usize, usize)>,
     pub next_fiber: Cell<(usize, usize)>,
     /// One of the constants in [`park`].
+    #[cfg(target_os = "linux")]
     state: AtomicU32,
     /// Zero until the thread has started.
     tid: AtomicU32,
@@ -48,6 +52,7 @@ pub struct Thread {
     stack_end: AtomicUsize,
     sp: AtomicUsize,
     /// How often it had been scheduled when a sweep began to watch it.
+    #[cfg(target_os = "linux")]
     switches: AtomicUsize,
     /// Written before the thread starts, and then read by it.
     launch: Cell<Option<Launch>>,
@@ -67,6 +72,7 @@ pub struct Launch {
     pub argument: *mut c_void,
     pub sweep_signal_blocked: bool,
     /// The stack that was asked for, if libc may not allocate to tell where it is.
+    #[cfg(target_os = "linux")]
     pub planned_stack: Option<(usize, usize)>,
 }
 
@@ -114,11 +120,10 @@ fn registered() -> Option<&'static Thread> {
 fn register_unannounced() -> Option<&'static Thread> {
     let central = &mut *HEAP.central.lock_unless_mine()?;
     let mut registry = THREADS.lock();
-    let is_first = os::tid() == os::pid();
-    let thread = registry.enrol(central, is_first)?;
+    let thread = registry.enrol(central, os::is_first_thread())?;
     registry.bind(central, thread);
-    if is_first {
-        thread.set_stack(os::main_stack());
+    if let Some(stack) = os::known_stack() {
+        thread.set_stack(stack);
     }
     Some(thread)
 }
@@ -150,8 +155,12 @@ impl Thread {
             self.launch.take()
         };
         if let Some(thread) = registered() {
-            let planned = launch.and_then(|launch| launch.planned_stack);
-            thread.set_stack(planned.map_or_else(os::thread_stack, os::estimated_thread_stack));
+            #[cfg(target_os = "linux")]
+            if let Some(planned) = launch.and_then(|launch| launch.planned_stack) {
+                thread.set_stack(os::estimated_thread_stack(planned));
+                return launch;
+            }
+            thread.set_stack(os::thread_stack());
         }
         launch
     }
@@ -176,6 +185,26 @@ impl Registry {
             member.tid = os::tid();
             member.thread.tid.store(member.tid, Relaxed);
         }
+    }
+
+    /// The parts of stacks that are below their stack pointers.
+    fn dead_stacks(&self) -> impl Iterator<Item = Range<usize>> {
+        self.threads().filter_map(|thread| {
+            let stack = thread.stack_start.load(Relaxed)..thread.stack_end.load(Relaxed);
+            let live_from = thread.sp.load(Acquire).saturating_sub(os::RED_ZONE);
+            stack.contains(&live_from).then_some(stack.start..live_from)
+        })
+    }
+
+    /// The arguments of the threads that have yet to start.
+    fn arguments(&self) -> impl Iterator<Item = usize> {
+        self.threads()
+            .filter_map(|thread| Some(thread.launch.get()?.argument as usize))
+    }
+
+    fn threads(&self) -> impl Iterator<Item = &'static Thread> {
+        let threads = self.members.iter().map(|member| member.thread);
+        threads.filter(|thread| !thread.gone.load(Relaxed))
     }
 
     fn enrol(&mut self, central: &mut Central, is_first: bool) -> Option<&'static Thread> {
@@ -207,6 +236,7 @@ impl Registry {
             None => unsafe { os::map(size_of::<Thread>())?.cast::<Thread>().as_ref() },
         };
         thread.fiber.take();
+        #[cfg(target_os = "linux")]
         thread.state.store(park::RUNNING, Relaxed);
         thread.tid.store(tid, Relaxed);
         thread.stack_end.store(0, Relaxed);

@@ -1,12 +1,14 @@
 //! Threads in blocking calls. A signal would cut such a call short, so the thread leaves its
 //! registers on its stack, counts as stopped, and on return waits for the sweep to end.
 
+use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::Thread;
 use crate::options;
 use crate::os::{self, signal::Mask, tasks};
+use crate::signals::Handler;
 
 pub(super) const RUNNING: u32 = 0;
 /// In a blocking call.
@@ -82,6 +84,26 @@ pub fn unpark() -> Option<usize> {
             HELD if !tasks::exists(thread.tid.load(Relaxed)) => return None,
             HELD => wait_while(|| thread.state.load(Acquire) == HELD),
             _ => return None,
+        }
+    }
+}
+
+/// Runs a signal handler of the program's. A thread that was in a blocking call must not count as
+/// stopped meanwhile, nor afterwards if the handler jumps out.
+#[inline(always)]
+pub fn run_handler(
+    handler: usize,
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
+    // SAFETY: the program gave it as a handler; one that takes fewer arguments ignores the rest.
+    let handler = unsafe { core::mem::transmute::<usize, Handler>(handler) };
+    match unpark() {
+        None => handler(signal, info, context),
+        Some(sp) => {
+            handler(signal, info, context);
+            park(sp);
         }
     }
 }

@@ -7,6 +7,7 @@ use core::time::Duration;
 
 use super::park::{HELD, PARKED, RESUMPTIONS, RUNNING, SIGNALLED, STOPPED, WATCHED, wait_while};
 use super::{Member, Registry, Thread};
+use crate::options;
 use crate::os::tasks::{self, Status};
 use crate::os::{self, signal};
 
@@ -27,6 +28,10 @@ pub struct Stopped<'a> {
     signal: i32,
     /// The members after these have no record of their own, and got one for this sweep.
     registered: usize,
+}
+
+pub fn stop_signal() -> Option<i32> {
+    Some(options::get().sweep_signal)
 }
 
 /// Waits out the sweep, if a sweep sent this signal. The kernel has put every register on the
@@ -76,19 +81,14 @@ impl Thread {
 
 impl<'a> Stopped<'a> {
     /// `None` if some thread could not be accounted for. `sp` is the calling thread's.
-    pub fn all(
-        registry: &'a mut Registry,
-        buffer: &'a mut [u8],
-        signal: i32,
-        sp: usize,
-    ) -> Option<Self> {
+    pub fn all(registry: &'a mut Registry, buffer: &'a mut [u8], sp: usize) -> Option<Self> {
         let me = super::registered()?;
         me.publish(sp);
         let registered = registry.members.len();
         let mut stopped = Self {
             registry,
             buffer,
-            signal,
+            signal: options::get().sweep_signal,
             registered,
         };
         if os::single_threaded() {
@@ -117,17 +117,12 @@ impl<'a> Stopped<'a> {
 
     /// The parts of stacks that are below their stack pointers.
     pub fn dead_stacks(&self) -> impl Iterator<Item = Range<usize>> {
-        self.threads().filter_map(|thread| {
-            let stack = thread.stack_start.load(Relaxed)..thread.stack_end.load(Relaxed);
-            let live_from = thread.sp.load(Acquire).saturating_sub(os::RED_ZONE);
-            stack.contains(&live_from).then_some(stack.start..live_from)
-        })
+        self.registry.dead_stacks()
     }
 
     /// The arguments of the threads that have yet to start.
     pub fn arguments(&self) -> impl Iterator<Item = usize> {
-        self.threads()
-            .filter_map(|thread| Some(thread.launch.get()?.argument as usize))
+        self.registry.arguments()
     }
 
     /// Whether the threads that could not be signalled have stayed asleep.
@@ -141,11 +136,6 @@ impl<'a> Stopped<'a> {
             let before = member.thread.switches.load(Relaxed);
             matches!(tasks::status(member.tid, self.buffer), Status::Asleep { switches, .. } if switches == before)
         })
-    }
-
-    fn threads(&self) -> impl Iterator<Item = &'static Thread> {
-        let threads = self.registry.members.iter().map(|member| member.thread);
-        threads.filter(|thread| !thread.gone.load(Relaxed))
     }
 
     fn ask(&mut self, member: Member, is_stranger: bool) {

@@ -6,19 +6,15 @@ use super::{Class, Cursor, Length, word_at};
 use crate::guards::bounds::{self, UNBOUNDED};
 use crate::guards::call::Call;
 use crate::guards::glance;
-use crate::guards::machine::VaList;
 use crate::guards::table::stdio;
 use crate::guards::text::Unit;
 use crate::guards::uses::{Arg, Values};
+use crate::guards::va_list::VaList;
 use crate::report::system::keeping_errno;
 use crate::stack;
 
 /// The characters to which the program has given a meaning of its own.
 static REGISTERED: [AtomicBool; 256] = [const { AtomicBool::new(false) }; _];
-
-unsafe extern "C" {
-    safe fn __ctype_get_mb_cur_max() -> usize;
-}
 
 pub fn register(character: u32) {
     if let Some(flag) = REGISTERED.get(character as usize) {
@@ -185,7 +181,7 @@ pub fn check_into(call: &mut Call, format: Arg, values: Values, limit: usize) {
     // A conversion of the program's own must not run twice.
     if walk(call, format, Unit::Byte, values, true).is_some_and(may_overflow) {
         let mut list = call.values(format, values);
-        let arguments = [0, 0, call.arg(format), &raw mut list as usize];
+        let arguments = [0, 0, call.arg(format), list.as_argument()];
         // SAFETY: it reads what the program's call does.
         let length = keeping_errno(|| unsafe { stdio::vsnprintf.call(arguments) }) as i32;
         if let Ok(length) = usize::try_from(length) {
@@ -254,7 +250,7 @@ fn string(
     let limit = match (precision, unit, output) {
         (None, ..) => usize::MAX,
         // The precision counts bytes, of which a wide character may give several.
-        (Some(bytes), Unit::Wide, Unit::Byte) => bytes.div_ceil(__ctype_get_mb_cur_max()),
+        (Some(bytes), Unit::Wide, Unit::Byte) => bytes.div_ceil(crate::os::longest_character()),
         (Some(characters), ..) => characters,
     };
     call.reads_text(string, unit, limit).then(|| {

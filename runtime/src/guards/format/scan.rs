@@ -2,12 +2,17 @@
 
 use super::{Class, Cursor, Length, word_at};
 use crate::guards::call::Call;
-use crate::guards::machine::VaList;
 use crate::guards::text::Unit;
 use crate::guards::uses::{Arg, Values};
+use crate::guards::va_list::VaList;
 
-/// The bytes of a `long double` that hold its value on every architecture.
-const LONG_DOUBLE: usize = 10;
+/// The bytes of a `long double` that hold its value everywhere but on Apple's arm64, where it is a
+/// `double`.
+const LONG_DOUBLE: usize = if cfg!(all(target_os = "macos", target_arch = "aarch64")) {
+    8
+} else {
+    10
+};
 
 enum Target {
     Bytes(usize),

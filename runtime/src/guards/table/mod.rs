@@ -1,7 +1,7 @@
 //! What each guarded function touches.
 //!
 //! A row starts with `plain`, with `parked` for a call that may block, or with the name of a
-//! shortcut in [`super::fast`].
+//! shortcut in [`super::fast`]. The functions that a system has alone are in its `own` part.
 
 use super::Guard;
 
@@ -19,6 +19,7 @@ macro_rules! guards {
                 next: $crate::next::Symbol::new(concat!(stringify!($name), "\0"), guards!(@version $name)),
                 in_libc: core::sync::atomic::AtomicUsize::new(0),
                 uses: &$uses,
+                #[cfg(target_os = "linux")]
                 parks: guards!(@parks $how),
             };
         )+)*
@@ -26,9 +27,11 @@ macro_rules! guards {
 
         mod exports {
             $($(guards!(@export $how $name);)+)*
+            #[cfg(target_os = "macos")]
+            $crate::exports::gates::interpose!($($($name = $name,)+)*);
         }
     };
-    (@version realpath) => { $crate::guards::machine::REALPATH_VERSION };
+    (@version realpath) => { $crate::guards::binding::REALPATH_VERSION };
     (@version $name:ident) => { None };
     (@parks parked) => { true };
     (@parks $how:ident) => { false };
@@ -39,12 +42,15 @@ macro_rules! guards {
     };
 }
 
+#[cfg_attr(target_os = "linux", path = "glibc.rs")]
+#[cfg_attr(target_os = "macos", path = "darwin.rs")]
+pub mod own;
 pub mod stdio;
 pub mod strings;
 mod system;
 
 pub(super) fn all() -> impl Iterator<Item = &'static Guard> {
-    [strings::ALL, stdio::ALL, system::ALL]
+    [strings::ALL, stdio::ALL, system::ALL, own::ALL]
         .into_iter()
         .flatten()
         .copied()

@@ -1,32 +1,29 @@
 //! Memory, strings and numbers.
 
-const WIDE_ITEMS: Len = Items(2, Wide as u8);
+pub(super) const WIDE_ITEMS: Len = Items(2, Wide as u8);
 
 guards! {
-    copy memcpy, mempcpy, __mempcpy: [Reads(1, Size(2)), Writes(0, Size(2)), Apart(MemcpyOverlap, Size(2))];
-    copy_fortified __memcpy_chk, __mempcpy_chk:
+    copy memcpy: [Reads(1, Size(2)), Writes(0, Size(2)), Apart(MemcpyOverlap, Size(2))];
+    copy_fortified __memcpy_chk:
         [ObjectSize(3, Byte), Reads(1, Size(2)), Writes(0, Size(2)), Apart(MemcpyOverlap, Size(2))];
     two_ranges memmove: [Reads(1, Size(2)), Writes(0, Size(2))];
     copy_fortified __memmove_chk: [ObjectSize(3, Byte), Reads(1, Size(2)), Writes(0, Size(2))];
     two_ranges bcopy: [Reads(0, Size(2)), Writes(1, Size(2))];
     fill memset: [Writes(0, Size(2))];
     fill_fortified __memset_chk: [ObjectSize(3, Byte), Writes(0, Size(2))];
-    plain bzero, __bzero, explicit_bzero: [Writes(0, Size(1))];
-    plain __explicit_bzero_chk: [ObjectSize(2, Byte), Writes(0, Size(1))];
-    two_ranges memcmp, bcmp, __memcmpeq: [Reads(0, Size(2)), Reads(1, Size(2))];
+    plain bzero, __bzero: [Writes(0, Size(1))];
+    two_ranges memcmp, bcmp: [Reads(0, Size(2)), Reads(1, Size(2))];
     find_byte memchr: [FindsInMemory(Byte, Size(2))];
-    find_byte memrchr: [FindsFromEnd];
-    plain rawmemchr, __rawmemchr: [FindsInMemory(Byte, Unlimited)];
     plain memmem: [Reads(0, Size(1)), Reads(2, Size(3))];
     plain memccpy: [CopiesUntil];
     plain qsort, qsort_r: [Writes(0, Product(1, 2))];
 
     measure strlen: [Text(0, Byte)];
     measure_up_to strnlen: [TextUpTo(0, Byte, Size(1))];
-    one_string strdup, __strdup, strrchr, basename, __xpg_basename, dirname: [Text(0, Byte)];
-    one_string strndup, __strndup: [TextUpTo(0, Byte, Size(1))];
+    one_string strdup, strrchr, basename, dirname: [Text(0, Byte)];
+    one_string strndup: [TextUpTo(0, Byte, Size(1))];
     copy_string strcpy: [Copies(StrcpyOverlap, Byte, Unlimited)];
-    copy_string_to_end stpcpy, __stpcpy: [Copies(StrcpyOverlap, Byte, Unlimited)];
+    copy_string_to_end stpcpy: [Copies(StrcpyOverlap, Byte, Unlimited)];
     copy_string_fortified __strcpy_chk: [ObjectSize(2, Byte), Copies(StrcpyOverlap, Byte, Unlimited)];
     plain __stpcpy_chk: [ObjectSize(2, Byte), Copies(StrcpyOverlap, Byte, Unlimited)];
     copy strncpy, stpncpy: [Copies(StrncpyOverlap, Byte, Size(2))];
@@ -44,55 +41,43 @@ guards! {
     two_strings strcasecmp: [Compares(Byte, Ignored, Unlimited)];
     two_strings strncasecmp: [Compares(Byte, Ignored, Size(2))];
     // These read at least as far as the first difference.
-    two_strings strcoll, strcoll_l, strverscmp: [Compares(Byte, Exact, Unlimited)];
+    two_strings strcoll, strcoll_l: [Compares(Byte, Exact, Unlimited)];
     plain strxfrm: [Text(1, Byte), Produces(0, Byte, Size(2))];
     find_character strchr: [FindsInText(Byte, Character)];
-    one_string strchrnul: [FindsInText(Byte, Character)];
     two_strings strpbrk: [Text(1, Byte), FindsInText(Byte, AnyOf)];
     two_strings strstr, strcasestr: [Text(1, Byte), FindsInText(Byte, Substring)];
     two_strings strspn: [Text(1, Byte), Spans(Byte, NoneOf)];
     two_strings strcspn: [Text(1, Byte), Spans(Byte, AnyOf)];
-    plain strtok, strtok_r, __strtok_r: [TextUpTo(0, Byte, Fixed(1)), Text(1, Byte)];
+    plain strtok, strtok_r: [TextUpTo(0, Byte, Fixed(1)), Text(1, Byte)];
     plain strsep: [Writes(0, Len::of::<usize>()), Text(1, Byte)];
 
-    plain wmemcpy, wmempcpy: [Reads(1, WIDE_ITEMS), Writes(0, WIDE_ITEMS), Apart(WmemcpyOverlap, WIDE_ITEMS)];
-    plain __wmemcpy_chk, __wmempcpy_chk:
-        [ObjectSize(3, Wide), Reads(1, WIDE_ITEMS), Writes(0, WIDE_ITEMS), Apart(WmemcpyOverlap, WIDE_ITEMS)];
+    plain wmemcpy: [Reads(1, WIDE_ITEMS), Writes(0, WIDE_ITEMS), Apart(WmemcpyOverlap, WIDE_ITEMS)];
     plain wmemmove: [Reads(1, WIDE_ITEMS), Writes(0, WIDE_ITEMS)];
-    plain __wmemmove_chk: [ObjectSize(3, Wide), Reads(1, WIDE_ITEMS), Writes(0, WIDE_ITEMS)];
     plain wmemset: [Writes(0, WIDE_ITEMS)];
-    plain __wmemset_chk: [ObjectSize(3, Wide), Writes(0, WIDE_ITEMS)];
     plain wmemcmp: [Reads(0, WIDE_ITEMS), Reads(1, WIDE_ITEMS)];
     plain wmemchr: [FindsInMemory(Wide, WIDE_ITEMS)];
     plain wcslen, wcsdup, wcsrchr: [Text(0, Wide)];
     plain wcsnlen: [TextUpTo(0, Wide, Size(1))];
     plain wcscpy, wcpcpy: [Copies(WcscpyOverlap, Wide, Unlimited)];
-    plain __wcscpy_chk, __wcpcpy_chk: [ObjectSize(2, Wide), Copies(WcscpyOverlap, Wide, Unlimited)];
     plain wcsncpy, wcpncpy: [Copies(WcsncpyOverlap, Wide, Size(2))];
-    plain __wcsncpy_chk, __wcpncpy_chk: [ObjectSize(3, Wide), Copies(WcsncpyOverlap, Wide, Size(2))];
     plain wcscat: [Appends(WcscatOverlap, Wide, Unlimited)];
-    plain __wcscat_chk: [ObjectSize(2, Wide), Appends(WcscatOverlap, Wide, Unlimited)];
     plain wcsncat: [Appends(WcsncatOverlap, Wide, Size(2))];
-    plain __wcsncat_chk: [ObjectSize(3, Wide), Appends(WcsncatOverlap, Wide, Size(2))];
     plain wcscmp, wcscoll: [Compares(Wide, Exact, Unlimited)];
     plain wcsncmp: [Compares(Wide, Exact, Size(2))];
     plain wcscasecmp: [Compares(Wide, Ignored, Unlimited)];
     plain wcsncasecmp: [Compares(Wide, Ignored, Size(2))];
-    plain wcschr, wcschrnul: [FindsInText(Wide, Character)];
+    plain wcschr: [FindsInText(Wide, Character)];
     plain wcspbrk: [Text(1, Wide), FindsInText(Wide, AnyOf)];
     plain wcsstr: [Text(1, Wide), FindsInText(Wide, Substring)];
     plain wcsspn: [Text(1, Wide), Spans(Wide, NoneOf)];
     plain wcscspn: [Text(1, Wide), Spans(Wide, AnyOf)];
-    plain mbstowcs, __mbstowcs_chk: [TextUpTo(1, Byte, Size(2)), Produces(0, Wide, Size(2))];
-    plain wcstombs, __wcstombs_chk: [TextUpTo(1, Wide, Fixed(1)), Produces(0, Byte, Size(2))];
+    plain mbstowcs: [TextUpTo(1, Byte, Size(2)), Produces(0, Wide, Size(2))];
+    plain wcstombs: [TextUpTo(1, Wide, Fixed(1)), Produces(0, Byte, Size(2))];
 
     plain atoi, atol, atoll: [ParsesDecimal];
     plain atof: [ParsesFloat];
-    plain strtol, strtoul, strtoll, strtoull, strtoq, strtouq, strtoimax, strtoumax,
-        strtol_l, strtoul_l, strtoll_l, strtoull_l,
-        __isoc23_strtol, __isoc23_strtoul, __isoc23_strtoll, __isoc23_strtoull,
-        __isoc23_strtoimax, __isoc23_strtoumax,
-        strtod, strtof, strtold, strtod_l, strtof_l, strtold_l: [Parses(Byte)];
-    plain wcstol, wcstoul, wcstoll, wcstoull, __isoc23_wcstol, __isoc23_wcstoul,
-        wcstod, wcstof, wcstold: [Parses(Wide)];
+    plain strtol, strtoul, strtoll, strtoull, strtoq, strtouq, strtoimax, strtoumax, strtol_l,
+        strtoul_l, strtoll_l, strtoull_l, strtod, strtof, strtold, strtod_l, strtof_l, strtold_l:
+        [Parses(Byte)];
+    plain wcstol, wcstoul, wcstoll, wcstoull, wcstod, wcstof, wcstold: [Parses(Wide)];
 }

@@ -5,10 +5,6 @@ use core::ffi::{CStr, c_int};
 pub struct File(usize);
 
 impl File {
-    pub fn open(path: &CStr) -> Option<Self> {
-        Self::open_with(path, libc::O_RDONLY)
-    }
-
     pub fn open_with(path: &CStr, flags: c_int) -> Option<Self> {
         let flags = flags | libc::O_CLOEXEC | libc::O_NOCTTY;
         // SAFETY: the path is a C string.
@@ -20,17 +16,9 @@ impl File {
         self.0 as c_int
     }
 
-    /// Reads until `buffer` is full or the file ends. Unlike `read_at`, it works on a pipe.
-    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let mut filled = 0;
-        loop {
-            let rest = &mut buffer[filled..];
-            // SAFETY: the kernel writes only inside the slice.
-            match unsafe { sys!(SYS_read, self.0, rest.as_mut_ptr(), rest.len()) }.ok()? {
-                0 => return Some(&buffer[..filled]),
-                count => filled += count,
-            }
-        }
+    pub(in crate::os) fn read_some(&self, into: &mut [u8]) -> Option<usize> {
+        // SAFETY: the kernel writes only inside the slice.
+        unsafe { sys!(SYS_read, self.0, into.as_mut_ptr(), into.len()) }.ok()
     }
 
     pub fn read_at(&self, offset: usize, into: &mut [u8]) -> Option<usize> {

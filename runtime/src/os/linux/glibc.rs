@@ -4,6 +4,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 unsafe extern "C" {
     safe fn __libc_mallinfo() -> libc::mallinfo;
+    safe fn __ctype_get_mb_cur_max() -> usize;
     safe fn _IO_list_lock();
     fn _IO_list_unlock();
     fn _IO_list_resetlock();
@@ -12,6 +13,11 @@ unsafe extern "C" {
 /// Some address in libc.
 pub fn libc_address() -> usize {
     __libc_mallinfo as *const () as usize
+}
+
+/// `MB_CUR_MAX`.
+pub fn longest_character() -> usize {
+    __ctype_get_mb_cur_max()
 }
 
 /// Whether libc's own allocator has ever been seen in use.

@@ -5,20 +5,10 @@ use core::ops::Range;
 use super::file::{File, parse_number};
 use super::machine::user_space_end;
 use super::memory;
-use crate::os::page_size;
+use crate::os::{Sharing, page_size};
 
 /// Nothing may be mapped below this.
 const USER_SPACE_START: usize = 0x1_0000;
-/// In a range longer than this, it pays to ask where the next touched page is.
-const WORTH_SKIPPING: usize = 32 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sharing {
-    /// Only the pages that this process wrote matter.
-    Private,
-    /// Any page in memory matters.
-    Shared,
-}
 
 /// Visits every mapping that holds data, but no device. `None` if some may have been missed.
 pub fn for_each(buffer: &mut [u8], mut visit: impl FnMut(Range<usize>, Sharing)) -> Option<()> {
@@ -126,52 +116,24 @@ fn is_vacant(start: usize, len: usize) -> bool {
 }
 
 /// Tells the pages that hold something from those never touched.
-pub struct Pages<'a> {
+pub(in crate::os) struct PageStates {
     pagemap: Option<File>,
-    buffer: &'a mut [u8],
 }
 
-impl<'a> Pages<'a> {
-    pub fn new(buffer: &'a mut [u8]) -> Self {
+impl PageStates {
+    pub fn new(buffer: &mut [u8]) -> Self {
         let pagemap = File::open(c"/proc/thread-self/pagemap");
-        let mut pages = Self { pagemap, buffer };
+        let mut states = Self { pagemap };
         // An emulator may keep the program's memory at other addresses than the kernel knows.
-        let on_stack = &raw const pages as usize;
-        if pages.read_pagemap(on_stack, 1).is_none() || pages.buffer[0] == 0 {
-            pages.pagemap = None;
+        let on_stack = &raw const states as usize;
+        if states.read_pagemap(on_stack, 1, buffer).is_none() || buffer[0] == 0 {
+            states.pagemap = None;
         }
-        pages
-    }
-
-    /// Visits the parts of `range` that were touched, or of which that is not known.
-    pub fn for_each_touched(
-        &mut self,
-        range: Range<usize>,
-        sharing: Sharing,
-        mut visit: impl FnMut(Range<usize>),
-    ) {
-        let mut start = range.start / page_size() * page_size();
-        while start < range.end {
-            let count = (range.end - start)
-                .div_ceil(page_size())
-                .min(self.buffer.len() / 8);
-            let mut run_start = start;
-            for run in self.touched(start, count, sharing).chunk_by(|a, b| a == b) {
-                let run_end = run_start + run.len() * page_size();
-                if run[0] != 0 {
-                    visit(run_start.max(range.start)..run_end.min(range.end));
-                }
-                run_start = run_end;
-            }
-            start = run_start;
-            if sharing == Sharing::Private && start + WORTH_SKIPPING < range.end {
-                start = self.next_touched(start..range.end).unwrap_or(start);
-            }
-        }
+        states
     }
 
     /// Where an untouched stretch ends. Linux 6.7 and later can tell without an entry per page.
-    fn next_touched(&self, range: Range<usize>) -> Option<usize> {
+    pub fn next_touched(&self, range: Range<usize>) -> Option<usize> {
         const PAGEMAP_SCAN: u32 = 0xC060_6610;
         const PRESENT_OR_SWAPPED: usize = 0x18;
         #[repr(C)]
@@ -206,24 +168,23 @@ impl<'a> Pages<'a> {
         Some(if found == 0 { range.end } else { region[0] })
     }
 
-    /// One byte for each page: 1 if it was touched.
-    fn touched(&mut self, start: usize, count: usize, sharing: Sharing) -> &[u8] {
-        if sharing == Sharing::Shared || self.read_pagemap(start, count).is_none() {
-            let flags = &mut self.buffer[..count];
+    /// Sets a byte of `buffer`, which has eight, for each of `count` pages: 1 if it was touched.
+    pub fn read(&self, start: usize, count: usize, sharing: Sharing, buffer: &mut [u8]) {
+        if sharing == Sharing::Shared || self.read_pagemap(start, count, buffer).is_none() {
+            let flags = &mut buffer[..count];
             // SAFETY: the kernel writes one byte for each page.
             match unsafe { sys!(SYS_mincore, start, count * page_size(), flags.as_mut_ptr()) } {
                 Ok(_) => flags.iter_mut().for_each(|flag| *flag &= 1),
                 Err(_) => flags.fill(1),
             }
         }
-        &self.buffer[..count]
     }
 
-    fn read_pagemap(&mut self, start: usize, count: usize) -> Option<()> {
+    fn read_pagemap(&self, start: usize, count: usize, buffer: &mut [u8]) -> Option<()> {
         // In the top byte of an entry.
         const PRESENT_OR_SWAPPED: u8 = 0xC0;
         const UNCHANGED_FROM_FILE: u8 = 0x20;
-        let entries = &mut self.buffer[..count * 8];
+        let entries = &mut buffer[..count * 8];
         if self
             .pagemap
             .as_ref()?
@@ -264,22 +225,6 @@ mod tests {
             let line = format!("1000-3000 {permissions} 00000000 00:00 0     {path}");
             let expected = expected.map(|sharing| (0x1000..0x3000, sharing));
             assert_eq!(parse_data_mapping(line.as_bytes()), expected, "{line}");
-        }
-    }
-
-    #[test]
-    fn only_touched_pages_are_visited() {
-        let start = crate::os::map(1 << 28).unwrap().as_ptr() as usize;
-        for page in [3, 4, 40_000] {
-            // SAFETY: it lies in the new mapping.
-            unsafe { ((start + page * page_size()) as *mut u8).write_volatile(1) };
-        }
-        for sharing in [Sharing::Private, Sharing::Shared] {
-            let mut seen = Vec::new();
-            Pages::new(&mut [0; 128]).for_each_touched(start..start + (1 << 28), sharing, |run| {
-                seen.push((run.start - start) / page_size()..(run.end - start) / page_size());
-            });
-            assert_eq!(seen, [3..5, 40_000..40_001]);
         }
     }
 }

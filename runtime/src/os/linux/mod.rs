@@ -86,6 +86,10 @@ pub fn tid() -> u32 {
     unsafe { sys!(SYS_gettid) }.unwrap_or(0) as u32
 }
 
+pub fn is_first_thread() -> bool {
+    tid() == pid()
+}
+
 /// Whether the process has never had a second thread.
 #[inline]
 pub fn single_threaded() -> bool {
@@ -97,17 +101,9 @@ pub fn yield_now() {
     let _ = unsafe { sys!(SYS_sched_yield) };
 }
 
-/// Writes as much as the descriptor takes.
-pub fn write_all(fd: c_int, mut bytes: &[u8]) {
-    while !bytes.is_empty() {
-        // SAFETY: the kernel only reads the slice.
-        match unsafe { sys!(SYS_write, fd, bytes.as_ptr(), bytes.len()) } {
-            Err(libc::EINTR) => {}
-            Err(libc::EAGAIN) => yield_now(),
-            Ok(0) | Err(_) => return,
-            Ok(written) => bytes = &bytes[written..],
-        }
-    }
+pub(super) fn write_some(fd: c_int, bytes: &[u8]) -> Result<usize, c_int> {
+    // SAFETY: the kernel only reads the slice.
+    unsafe { sys!(SYS_write, fd, bytes.as_ptr(), bytes.len()) }
 }
 
 /// Sleeps while `word` holds `value`; it may wake early. `false` if the time ran out.
@@ -158,6 +154,11 @@ pub fn unprivileged_variable(name: &CStr) -> Option<&'static CStr> {
 /// Where the first thread's frames end, and the program's arguments begin.
 pub fn first_frame() -> usize {
     __libc_stack_end as usize
+}
+
+/// The calling thread's stack, if it can be found without allocating.
+pub fn known_stack() -> Option<Range<usize>> {
+    is_first_thread().then(main_stack)
 }
 
 /// The addresses that the first thread's stack may grow over.
@@ -212,14 +213,4 @@ pub fn thread_stack() -> Range<usize> {
         }
     }
     start as usize..start as usize + len
-}
-
-/// The addresses of the runtime's own library.
-pub fn own_image() -> Range<usize> {
-    unsafe extern "C" {
-        safe static __ehdr_start: u8;
-    }
-    // Code comes before writable data in every linker's layout.
-    static DATA: AtomicU8 = AtomicU8::new(0);
-    &raw const __ehdr_start as usize..DATA.as_ptr() as usize
 }

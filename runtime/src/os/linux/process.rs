@@ -34,6 +34,16 @@ pub fn is_traced() -> bool {
     traced
 }
 
+/// Has `handler` run at exit. Asked before the dynamic loader has asked, it runs after every
+/// destructor. It may call `exit`, and glibc goes on to flush its streams.
+pub fn at_exit(handler: extern "C" fn()) {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(), argument: usize) -> c_int;
+    }
+    // SAFETY: the runtime is never unloaded, and a handler may ignore its arguments.
+    unsafe { on_exit(handler, 0) };
+}
+
 pub fn exit(status: c_int) -> ! {
     loop {
         // SAFETY: it takes only a number.

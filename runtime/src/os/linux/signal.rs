@@ -2,21 +2,13 @@
 
 use core::ffi::{c_int, c_void};
 
+use crate::os::signal::Mask;
+
 /// Stops threads unless the user chooses another. Hardly any program uses it.
 pub const DEFAULT_SWEEP_SIGNAL: c_int = libc::SIGPWR;
 pub const LAST: c_int = 64;
 
-/// The signals that a thread blocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mask(pub u64);
-
 impl Mask {
-    pub const ALL: Self = Self(!0);
-
-    pub const fn of(signal: c_int) -> Self {
-        Self(1 << (signal - 1))
-    }
-
     pub fn from_set(set: &libc::sigset_t) -> Self {
         // SAFETY: the kernel's mask is the first word of a `sigset_t`.
         Self(unsafe { core::ptr::from_ref(set).cast::<u64>().read() })
@@ -27,40 +19,12 @@ impl Mask {
         unsafe { core::ptr::from_mut(set).cast::<u64>().write(self.0) };
     }
 
-    pub fn contains(self, signal: c_int) -> bool {
-        self.0 & Self::of(signal).0 != 0
-    }
-
-    pub const fn with(self, signal: c_int, blocked: bool) -> Self {
-        let bit = Self::of(signal).0;
-        Self(if blocked { self.0 | bit } else { self.0 & !bit })
-    }
-
     /// Changes the calling thread's mask as `sigprocmask` does, and returns the old one.
     pub fn apply(self, how: c_int) -> Self {
         let mut old = 0u64;
         // SAFETY: the kernel reads one mask and writes one.
         let _ = unsafe { sys!(SYS_rt_sigprocmask, how, &raw const self.0, &raw mut old, 8) };
         Self(old)
-    }
-}
-
-/// While it lives, no handler runs on this thread but the one for faults.
-pub struct Quiet(Mask);
-
-impl Quiet {
-    #[expect(clippy::new_without_default, reason = "making one has an effect")]
-    pub fn new() -> Self {
-        let all_but_faults = Mask::ALL
-            .with(libc::SIGSEGV, false)
-            .with(libc::SIGBUS, false);
-        Self(all_but_faults.apply(libc::SIG_SETMASK))
-    }
-}
-
-impl Drop for Quiet {
-    fn drop(&mut self) {
-        self.0.apply(libc::SIG_SETMASK);
     }
 }
 
@@ -100,6 +64,11 @@ pub fn on_alternate_stack() -> bool {
 /// Whether the processor raised `SIGSEGV` or `SIGBUS`, as against a process sending it.
 pub fn is_fault(info: &libc::siginfo_t, _: &libc::ucontext_t) -> bool {
     info.si_code > 0
+}
+
+/// `SIGBUS` if a file's page could not be had, and otherwise `SIGSEGV`.
+pub fn meaning(info: &libc::siginfo_t) -> c_int {
+    info.si_signo
 }
 
 /// Whether nothing is mapped where a fault happened.

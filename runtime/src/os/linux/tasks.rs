@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_int};
 
 use super::file::{File, parse_number};
-use super::signal::Mask;
+use crate::os::signal::Mask;
 
 /// What a thread that has not answered a signal is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,6 +9,7 @@ use core::ffi::CStr;
 use object::Object;
 use weavec_reports::places::{self, Files, Place};
 
+use crate::module::Module;
 use crate::report::system::Mapped;
 
 type Elf<'a> = object::read::elf::ElfFile64<'a, object::NativeEndian>;
@@ -17,7 +18,11 @@ const DEBUG_ROOT: &[u8] = b"/usr/lib/debug";
 
 /// Its build id, and the places at each of the link-time `addresses`. `None` if the file cannot
 /// be read.
-pub fn places(path: &CStr, addresses: &[u64]) -> Option<(Option<String>, Vec<Vec<Place>>)> {
+pub fn places(
+    _: Module,
+    path: &CStr,
+    addresses: &[u64],
+) -> Option<(Option<String>, Vec<Vec<Place>>)> {
     let bytes = Mapped::open(path)?;
     let module = Elf::parse(&*bytes).ok()?;
     let debug_bytes = find_debug_file(&module, path.to_bytes());

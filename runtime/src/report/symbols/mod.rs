@@ -1,13 +1,14 @@
 //! Turns return addresses into original addresses, functions and source lines.
 
-mod elf;
+#[cfg_attr(target_os = "linux", path = "elf.rs")]
+#[cfg_attr(target_os = "macos", path = "macho.rs")]
+mod format;
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use weavec_reports::{Address, Report, places};
 
-use super::system;
 use crate::images;
 use crate::module::Module;
 pub use weavec_loader::name::Name;
@@ -79,10 +80,10 @@ impl Symbols {
 }
 
 fn resolve_in(module: Module, frames: &mut [&mut Frame]) {
-    let path = (module.library_path()).map_or_else(system::program_path, Into::into);
+    let path = module.path();
     let offset = |frame: &Frame| frame.address().wrapping_sub(module.bias()) as u64;
     let offsets = Vec::from_iter(frames.iter().map(|frame| offset(frame)));
-    let (build_id, places) = elf::places(&path, &offsets).unwrap_or_default();
+    let (build_id, places) = format::places(module, &path, &offsets).unwrap_or_default();
     let mut places = places.into_iter();
     for frame in frames {
         frame.at.module = Some(path.to_string_lossy().into());

@@ -1,5 +1,6 @@
 //! The ELF files that the dynamic loader has mapped. Nothing here allocates, and lookups take no lock.
 
+use alloc::ffi::CString;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ops::Range;
@@ -126,6 +127,10 @@ impl Module {
     /// `None` for the program.
     pub fn library_path(self) -> Option<&'static CStr> {
         self.link_map.path()
+    }
+
+    pub fn path(self) -> CString {
+        (self.library_path()).map_or_else(crate::os::program_path, Into::into)
     }
 
     /// The address of its `.eh_frame_hdr`.

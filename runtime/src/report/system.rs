@@ -6,7 +6,7 @@ use core::ffi::CStr;
 use core::ops::Deref;
 
 use crate::os::{self, File};
-pub use crate::os::{exit, keeping_errno, program_path};
+pub use crate::os::{exit, keeping_errno};
 
 /// A file's contents.
 pub struct Mapped(&'static [u8]);

@@ -3,7 +3,7 @@
 use core::arch::naked_asm;
 use core::ffi::CStr;
 
-use super::{blocking, open, thread};
+use super::{blocking, open};
 
 /// libc also has condition variables of an older layout, which some `dlsym`s prefer.
 pub const CONDITION_VERSION: Option<&CStr> = Some(c"GLIBC_2.3.2");
@@ -88,7 +88,7 @@ unsafe extern "C" fn makecontext() {
         "xor eax, eax",
         "jmp r11",
         ".cfi_endproc",
-        before = sym thread::before_makecontext,
+        before = sym super::before_makecontext,
     )
 }
 

@@ -1,13 +1,29 @@
 //! Finding the definitions behind the guards, and keeping the runtime's own calls out of them.
 
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::frame::Frame;
 use super::machine;
-use super::{Guard, stand_in, table};
+use super::{Guard, Onward, stand_in, table};
+use crate::linking::early;
 use crate::module::Module;
 use crate::report::system::keeping_errno;
 use crate::{linking, os};
+
+/// The version of `memcpy` that forbids overlap.
+const STRICT_MEMCPY: Option<&[u8]> = on_x86_64(b"GLIBC_2.14" as &[u8]);
+/// The `realpath` that can allocate. Some `dlsym`s prefer the older one.
+pub const REALPATH_VERSION: Option<&CStr> = on_x86_64(c"GLIBC_2.3");
+
+/// On arm64, libc has only one version of each.
+const fn on_x86_64<T: Copy>(version: T) -> Option<T> {
+    if cfg!(target_arch = "x86_64") {
+        Some(version)
+    } else {
+        None
+    }
+}
 
 /// Binds every guard, so that none has to in a signal handler.
 pub fn resolve() {
@@ -18,9 +34,36 @@ pub fn resolve() {
     linking::withdraw(missing.map(|guard| guard.next.name()));
 }
 
+pub extern "C" fn before(frame: &mut Frame) -> Onward {
+    let guard = frame.guard;
+    let is_bound = guard.in_libc.load(Relaxed) != 0;
+    let mut stack_words = Onward::JUMP;
+    if !is_bound && !early::is_relocated() {
+        let caller = frame.caller();
+        // SAFETY: only the first thread exists while the first files are relocated.
+        let function = unsafe { early::definition_behind(caller.pc, caller.sp as _) };
+        return Onward {
+            function: function.unwrap_or(0),
+            stack_words,
+        };
+    }
+    if is_bound || bind_late(frame) {
+        stack_words = guard.begin(frame);
+    }
+    let function = match guard.parks {
+        true => machine::parked as *const () as usize,
+        false => (guard.next.known().or_else(|| stand_in::of(guard)))
+            .unwrap_or_else(|| guard.next.address()),
+    };
+    Onward {
+        function,
+        stack_words,
+    }
+}
+
 /// For a guard that is not known to lead to libc. Gives whether this call is to be checked.
 #[cold]
-pub fn bind_late(frame: &Frame) -> bool {
+fn bind_late(frame: &Frame) -> bool {
     let is_new = frame.guard.next.known().is_none();
     let function = keeping_errno(|| frame.guard.next.address());
     if !is_new && crate::process::has_started() {
@@ -73,7 +116,7 @@ pub fn memcpy_may_overlap(frame: &Frame) -> bool {
         || Module::at(site).is_some_and(|module| {
             let names = || module.dynamic_names();
             let lacks = |version| !names().any(|name| name == version);
-            machine::STRICT_MEMCPY.is_some_and(lacks) && names().any(|name| name == b"memcpy")
+            STRICT_MEMCPY.is_some_and(lacks) && names().any(|name| name == b"memcpy")
         });
     if is_excused {
         LAST_EXCUSED.store(site, Relaxed);

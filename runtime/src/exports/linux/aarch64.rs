@@ -3,7 +3,7 @@
 use core::arch::naked_asm;
 use core::ffi::CStr;
 
-use super::{blocking, open, thread};
+use super::{blocking, open};
 use crate::os::{callee_saved, pairs};
 
 /// libc has condition variables of one layout only.
@@ -92,7 +92,7 @@ macro_rules! detour {
     };
 }
 
-detour!(makecontext, "bl {}", "mov x16, x0"; sym thread::before_makecontext);
+detour!(makecontext, "bl {}", "mov x16, x0"; sym super::before_makecontext);
 
 // libc searches the paths of whoever it would return to.
 detour!(dlopen, "mov x1, x30", "bl {}", "str x0, [sp, 16]", "mov x16, x1"; sym open::before_dlopen);

@@ -1,65 +1,16 @@
-//! The definitions that the runtime's exports stand in front of.
+//! On Linux the next definitions are looked up, since their names lead to the runtime's own.
 
 use core::ffi::{CStr, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
+use libc::{c_int, pthread_attr_t, pthread_t, sighandler_t, sigset_t};
+
+use super::{Symbol, find_in};
 use crate::linking;
 use crate::module::Module;
 
-/// A function of another image, found by name.
-///
-/// All are looked up together at start-up. A later `dlsym` would be unsafe in a signal handler,
-/// and would free the message that the program got from `dlerror`.
-pub struct Symbol {
-    /// Ends with a zero byte.
-    name: &'static str,
-    version: Option<&'static CStr>,
-    address: AtomicUsize,
-}
-
-impl Symbol {
-    pub const fn new(name: &'static str, version: Option<&'static CStr>) -> Self {
-        assert!(name.as_bytes()[name.len() - 1] == 0);
-        Self {
-            name,
-            version,
-            address: AtomicUsize::new(0),
-        }
-    }
-
-    /// Looks it up as `dlsym` would with this handle.
-    pub(crate) fn resolve_in(&self, handle: *mut c_void) -> Option<usize> {
-        let name = CStr::from_bytes_until_nul(self.name.as_bytes()).ok()?;
-        let address = look_up(handle, name, self.version);
-        self.address.store(address.unwrap_or(0), Relaxed);
-        address
-    }
-
-    pub fn name(&self) -> &'static [u8] {
-        &self.name.as_bytes()[..self.name.len() - 1]
-    }
-
-    #[inline]
-    pub fn known(&self) -> Option<usize> {
-        Some(self.address.load(Relaxed)).filter(|&address| address != 0)
-    }
-
-    /// The next definition after the runtime's.
-    #[inline]
-    pub fn address(&self) -> usize {
-        extern "C" fn missing() -> isize {
-            crate::os::set_errno(libc::ENOSYS);
-            -1
-        }
-        (self.known().or_else(|| self.resolve_next())).unwrap_or(missing as *const () as usize)
-    }
-
-    #[cold]
-    fn resolve_next(&self) -> Option<usize> {
-        let address = linking::next_definition(self.name(), || self.resolve_in(libc::RTLD_NEXT));
-        self.address.store(address.unwrap_or(0), Relaxed);
-        address
-    }
+pub(super) fn next_definition(symbol: &Symbol) -> Option<usize> {
+    linking::next_definition(symbol.name(), || symbol.resolve_in(libc::RTLD_NEXT))
 }
 
 /// Declares functions that call the next definition of the same name, and `resolve` for them all.
@@ -86,8 +37,6 @@ macro_rules! next_definitions {
     };
 }
 
-use libc::{c_int, pthread_attr_t, pthread_t, sighandler_t, sigset_t};
-
 next_definitions! {
     fn memalign(alignment: usize, size: usize) -> *mut c_void;
     fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
@@ -105,6 +54,24 @@ next_definitions! {
     fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
     fn signal(number: c_int, handler: sighandler_t) -> sighandler_t;
     fn sigset(number: c_int, handler: sighandler_t) -> sighandler_t;
+}
+
+/// # Safety
+/// As for the C function.
+pub unsafe fn dladdr(address: *const c_void, info: *mut libc::Dl_info) -> c_int {
+    // SAFETY: without flags this is `dladdr`.
+    unsafe { libc::dladdr1(address, info, core::ptr::null_mut(), 0) }
+}
+
+unsafe extern "C" {
+    /// By glibc's other name for it.
+    #[link_name = "__backtrace"]
+    pub fn backtrace(buffer: *mut usize, size: c_int) -> c_int;
+}
+
+/// Whether another allocator may have made a block that is not in the heap.
+pub fn may_have_allocated(_block: *mut c_void) -> bool {
+    crate::os::libc_has_allocated() || allocator_is_replaced()
 }
 
 /// Whether `free` goes on to an allocator other than libc's.
@@ -128,18 +95,8 @@ pub(crate) fn find(name: &[u8]) -> Option<usize> {
     find_in(libc::RTLD_NEXT, name)
 }
 
-/// The definition that a call from the program would reach.
-pub(crate) fn find_first(name: &[u8]) -> Option<usize> {
-    find_in(libc::RTLD_DEFAULT, name)
-}
-
-fn find_in(handle: *mut c_void, name: &[u8]) -> Option<usize> {
-    let name = alloc::ffi::CString::new(name).ok()?;
-    look_up(handle, &name, None)
-}
-
 /// A lookup that fails makes libc allocate, which it must not do with parts of two allocators.
-fn look_up(handle: *mut c_void, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+pub(super) fn look_up(handle: *mut c_void, name: &CStr, version: Option<&CStr>) -> Option<usize> {
     let anywhere = handle != libc::RTLD_NEXT;
     (linking::allocators_are_whole() || linking::is_defined(name.to_bytes(), anywhere))
         .then_some(())?;

@@ -8,7 +8,6 @@ use weavec_loader::paths::{self, FORMER_ORIGIN_TAG, ORIGIN};
 use crate::linking::copies::{identity, path_to_open};
 use crate::module::Module;
 use crate::next::Symbol;
-use crate::report::system;
 
 pub static DLOPEN: Symbol = Symbol::new("dlopen\0", None);
 
@@ -40,7 +39,7 @@ fn in_former_origin(path: &CStr, caller: usize) -> Option<&'static CStr> {
     let module = Module::at(caller).filter(|_| path.to_bytes().contains(&b'$'))?;
     let former = module.dynamic_text(FORMER_ORIGIN_TAG)?;
     let from = |folder| CString::new(paths::expand(path.to_bytes(), &[(ORIGIN, folder)])).ok();
-    let own = (module.library_path()).map_or_else(system::program_path, Into::into);
+    let own = module.path();
     let folder = own.to_bytes().rsplitn(2, |&byte| byte == b'/').nth(1);
     if identity(&from(folder.unwrap_or(b"."))?).is_some() {
         return None;
