@@ -4,15 +4,17 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use crate::arm64::{self, Arm64};
+use crate::parallel::once;
 use crate::process::Run;
 use crate::tool::Tool;
 use crate::zig::Zig;
-use crate::{packages, workspace};
+use crate::{darwin, packages, workspace};
 
 const PACKAGES: &[&str] = &["clang-19", "lld-19", "llvm-19", CXX_LIBRARY];
 const CXX_LIBRARY: &str = "libc++1-19";
@@ -34,11 +36,13 @@ impl Architecture {
             Self::Arm64 => "arm64",
         }
     }
-}
 
-/// Gives the Darwin runtime to a `weavec-rewrite` that may carry none.
-pub fn runtime_option() -> Result<String> {
-    Ok("--runtime=/tmp/mt/rt.dylib".into())
+    /// The Darwin runtime, which `weavec-rewrite` may not carry. It is brought up to date once.
+    pub fn runtime(self) -> Result<&'static Path> {
+        static RUNTIMES: [OnceLock<Result<PathBuf>>; 2] = [const { OnceLock::new() }; 2];
+        let build = || darwin::runtime(["x86_64", "aarch64"][self as usize]);
+        Ok(once(&RUNTIMES[self as usize], build)?)
+    }
 }
 
 /// What stands in for a Mac of one architecture.

@@ -5,6 +5,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
+use anyhow::{Result, anyhow};
+
+/// Makes a value for the first thread that needs it. A failure is given to them all.
+pub fn once<T>(cell: &OnceLock<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    let result = cell.get_or_init(make).as_ref();
+    result.map_err(|error| anyhow!("{error:#}"))
+}
+
 /// Starts the jobs in order, and gives their results in that order.
 pub fn map<T: Sync, R: Send + Sync>(items: &[T], job: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let results = Vec::from_iter(items.iter().map(|_| OnceLock::new()));

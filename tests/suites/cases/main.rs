@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use libtest_mimic::{Arguments, Completion, Trial};
 use walkdir::WalkDir;
+use weavec_tests::parallel::once;
 use weavec_tests::tool::Tool;
 use weavec_tests::{host, process, workspace};
 
@@ -157,14 +158,10 @@ impl Subject {
     fn programs(&self) -> Result<&Programs> {
         let make = || {
             let prepare = || Toolbox::prepare(self.build.platform, &self.tool);
-            let tools = shared(self.tools.get_or_init(prepare))?;
+            let tools = once(self.tools, prepare)?;
             let dir = workspace::scratch_dir(&format!("cases/{}", self.name.replace("::", "/")))?;
             Programs::make(&self.case, &self.build, &self.tool, tools, &dir)
         };
-        shared(self.programs.get_or_init(make))
+        once(&self.programs, make)
     }
-}
-
-fn shared<T>(result: &Result<T>) -> Result<&T> {
-    result.as_ref().map_err(|error| anyhow!("{error:#}"))
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use weavec_tests::arm64::{self, Arm64};
 use weavec_tests::host::IS_A_MAC;
-use weavec_tests::macos::{self, Architecture, Loader};
+use weavec_tests::macos::{Architecture, Loader};
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, process};
 
@@ -90,8 +90,8 @@ impl fmt::Display for Platform {
 pub enum Toolbox {
     Linux,
     LinuxArm64(Arm64),
-    /// For macOS on Linux, with the option that gives the tool its Darwin runtime.
-    Loader(Loader, String),
+    /// For macOS on Linux, with the Darwin runtime.
+    Loader(Loader, &'static Path),
     /// Apple's own.
     Mac,
 }
@@ -108,7 +108,7 @@ impl Toolbox {
             (false, Architecture::Arm64) => Self::LinuxArm64(Arm64::prepare()?),
             (true, _) => Self::Loader(
                 Loader::prepare(architecture, tool)?,
-                macos::runtime_option()?,
+                architecture.runtime()?,
             ),
         })
     }
@@ -117,7 +117,7 @@ impl Toolbox {
         match self {
             Self::Linux | Self::Mac => None,
             Self::LinuxArm64(tools) => Some(tools.runtime_option()),
-            Self::Loader(_, option) => Some(option.clone()),
+            Self::Loader(_, runtime) => Some(format!("--runtime={}", runtime.display())),
         }
     }
 

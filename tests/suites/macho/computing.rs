@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use libtest_mimic::Trial;
 use weavec_tests::macos::Architecture::{self, Arm64, X86_64};
 use weavec_tests::macos::Loader;
+use weavec_tests::parallel::once;
 use weavec_tests::process::Run;
 use weavec_tests::tool::Tool;
 use weavec_tests::workspace;
@@ -70,8 +71,9 @@ pub fn trials(tool: &'static Tool) -> impl Iterator<Item = Trial> {
 
 fn loader(architecture: Architecture, tool: &Tool) -> Result<&'static Loader> {
     static LOADERS: [OnceLock<Result<Loader>>; 2] = [const { OnceLock::new() }; 2];
-    let loader = LOADERS[architecture as usize].get_or_init(|| Loader::prepare(architecture, tool));
-    loader.as_ref().map_err(|error| anyhow!("{error:#}"))
+    once(&LOADERS[architecture as usize], || {
+        Loader::prepare(architecture, tool)
+    })
 }
 
 /// A C++ program. Debian's libc++ can stand in for Apple's only on x86-64.

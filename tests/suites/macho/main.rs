@@ -16,14 +16,17 @@ mod unwinding;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
 use weavec_test_macho::file::{self, ARM64, Slice, X86_64};
 use weavec_tests::macos::Architecture;
+use weavec_tests::parallel::once;
+use weavec_tests::process::Run;
 use weavec_tests::tool::{Summary, Tool};
-use weavec_tests::{macos, packages, process, workspace};
+use weavec_tests::{packages, process, workspace};
 
 use inputs::Wheel;
 use pair::Pair;
@@ -71,6 +74,21 @@ fn trial(name: String, test: impl FnOnce(&Path) -> Result<()> + Send + 'static) 
     })
 }
 
+/// Gives the tool one file with both Darwin runtimes.
+fn runtime_option() -> Result<String> {
+    static OPTION: OnceLock<Result<String>> = OnceLock::new();
+    let join = || {
+        let both = workspace::scratch_dir("macho/runtime")?.join("universal.dylib");
+        let mut lipo = Command::new("llvm-lipo-19");
+        for architecture in Architecture::ALL {
+            lipo.arg(architecture.runtime()?);
+        }
+        lipo.args(["-create", "-output"]).arg(&both).succeed()?;
+        Ok(format!("--runtime={}", both.display()))
+    };
+    once(&OPTION, join).cloned()
+}
+
 fn architecture(cpu: u32) -> Option<Architecture> {
     match cpu {
         X86_64 => Some(Architecture::X86_64),
@@ -92,7 +110,7 @@ impl Guarded {
     fn make(tool: &Tool, wheel: &Wheel, path: &str, dir: &Path) -> Result<Self> {
         let input = wheel.copy(path, dir)?;
         let path = input.with_added_extension("guarded");
-        let summary = tool.guard(&input, &path, &[macos::runtime_option()?])?;
+        let summary = tool.guard(&input, &path, &[runtime_option()?])?;
         Ok(Self {
             original: fs::read(input)?,
             bytes: fs::read(&path)?,

@@ -44,7 +44,7 @@ fn is_refused(tool: &Tool, word: &str, change: Change, dir: &Path) -> Result<()>
     // Relative names keep the word out of any path in the message.
     let mut command = tool.command("libpq.5.dylib".as_ref(), "output".as_ref());
     let outcome = command
-        .arg(weavec_tests::macos::runtime_option()?)
+        .arg(crate::runtime_option()?)
         .current_dir(dir)
         .run()?;
     let is_clear = outcome.status.code() == Some(1) && outcome.stderr_text().contains(word);
