@@ -32,7 +32,7 @@ impl Span {
 
 /// Lives in read-only memory, little-endian and 8-byte aligned, and needs no relocation.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 pub struct Descriptor {
     pub magic: [u8; 8],
     pub version: u32,

@@ -8,6 +8,9 @@ pub const FORMER_ORIGIN_TAG: u32 = 0x6057_5644;
 /// An ELF dynamic tag that names a string: the path of the library that this copy is loaded for.
 pub const ORIGINAL_TAG: u32 = 0x6057_5645;
 
+/// An ELF dynamic tag that names a string: the path that a copy in `weavec-run`'s cache seems to have.
+pub const STAND_IN_TAG: u32 = 0x6057_5650;
+
 pub const ORIGIN: &str = "ORIGIN";
 
 /// Replaces `$NAME` and `${NAME}` with each name's value.

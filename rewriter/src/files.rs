@@ -8,11 +8,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use tempfile::{NamedTempFile, TempDir, TempPath};
-
 use crate::error::{Error, Result, shown};
+use crate::staging::{self, Staging};
 
 const LARGEST_FILE: u64 = 8 << 30;
+
+/// The set-uid and set-gid bits of a mode.
+pub const SET_ID: u32 = 0o6000;
 
 /// Names the files in a folder of libraries that were written by this tool, one on each line.
 const MANIFEST: &str = ".weavec-files";
@@ -23,6 +25,7 @@ pub struct Input {
     pub identity: (u64, u64),
     /// Without set-uid and set-gid: the loader would not look beside such a program for its runtime.
     pub mode: u32,
+    pub size: u64,
 }
 
 impl Input {
@@ -39,6 +42,7 @@ impl Input {
             path: path.into(),
             identity: identity(&metadata),
             mode: metadata.mode() & 0o777,
+            size: metadata.len(),
         })
     }
 
@@ -47,7 +51,7 @@ impl Input {
     }
 }
 
-fn identity(metadata: &Metadata) -> (u64, u64) {
+pub fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
@@ -77,40 +81,59 @@ pub fn ensure_replaceable(output: &Path, inputs: &[&Input]) -> Result<()> {
     Err(Error::Unsupported(refusal))
 }
 
-/// A file that is written and closed, but not yet in its place.
+/// A file or folder that is not yet in its place.
 pub struct Staged {
-    file: TempPath,
+    staging: Staging,
     place: PathBuf,
 }
 
 impl Staged {
-    pub fn new(place: &Path, bytes: &[u8], mode: u32) -> Result<Self> {
-        let stage = || {
-            let file = NamedTempFile::new_in(folder_of(place)?)?.into_temp_path();
-            write(&file, bytes, mode).map(|()| file)
-        };
+    pub fn file(place: &Path, bytes: &[u8], mode: u32) -> Result<Self> {
+        let staged = Self::folder(place)?;
+        write(&staged.path(), bytes, mode).map_err(Error::io("write", place))?;
+        Ok(staged)
+    }
+
+    /// The caller makes it, at [`Self::path`].
+    pub fn folder(place: &Path) -> Result<Self> {
+        let staging = folder_of(place).and_then(Staging::new_in);
         Ok(Self {
-            file: stage().map_err(Error::io("write", place))?,
+            staging: staging.map_err(Error::io("write", place))?,
             place: place.into(),
         })
     }
 
-    pub fn commit(self) -> Result<()> {
-        (self.file.persist(&self.place)).map_err(|it| Error::io("write", &self.place)(it.error))
+    pub fn path(&self) -> PathBuf {
+        self.staging.path().join("output")
+    }
+
+    fn commit(&self) -> io::Result<()> {
+        // Moving a folder writes to it.
+        let mode = fs::metadata(self.path())?.mode();
+        fs::set_permissions(self.path(), Permissions::from_mode(mode | 0o200))?;
+        fs::rename(self.path(), &self.place)?;
+        fs::set_permissions(&self.place, Permissions::from_mode(mode))
     }
 }
 
-fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+/// Puts everything in its place. An interrupt waits for that.
+pub fn commit(folder: Option<Folder>, staged: Vec<Staged>) -> Result<()> {
+    let _undisturbed = staging::hold();
+    folder.iter().try_for_each(Folder::commit)?;
+    (staged.iter()).try_for_each(|it| it.commit().map_err(Error::io("write", &it.place)))
+}
+
+pub fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     fs::write(path, bytes)?;
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
-/// The folder of libraries beside an output. Nothing in it changes before [`Folder::commit`].
+/// The folder of libraries beside an output. Nothing in it changes before [`commit`].
 pub struct Folder {
     path: PathBuf,
     /// What an earlier run wrote there.
     ours: BTreeSet<OsString>,
-    staging: TempDir,
+    staging: Staging,
 }
 
 impl Folder {
@@ -130,7 +153,7 @@ impl Folder {
         for name in &ours {
             ensure_replaceable(&path.join(name), inputs)?;
         }
-        let staging = folder_of(output).and_then(TempDir::new_in);
+        let staging = folder_of(output).and_then(Staging::new_in);
         Ok(Self {
             staging: staging.map_err(Error::io("write", &path))?,
             path,
@@ -164,7 +187,7 @@ impl Folder {
     }
 
     /// Replaces what an earlier run wrote with what is staged.
-    pub fn commit(self) -> Result<()> {
+    fn commit(&self) -> Result<()> {
         let commit = || {
             let staged = names_in(self.staging.path())?;
             if staged.is_empty() && self.ours.is_empty() {

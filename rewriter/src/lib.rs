@@ -17,14 +17,20 @@ mod job;
 mod libraries;
 mod lift;
 mod macho;
+mod outcome;
 mod plan;
 mod program;
+mod progress;
+mod record;
 mod runtime;
+mod staging;
 mod summary;
+mod tree;
 mod unwind;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use weavec_arch::aarch64::Aarch64;
@@ -33,7 +39,12 @@ use weavec_arch::{Address, Architecture};
 
 pub use error::{Error, Result, shown};
 pub use exclude::Exclusion;
-pub use job::guard_file;
+pub use job::Job;
+pub use libraries::{Host, StandIn, Store, stand_in};
+pub use outcome::Outcome;
+pub use progress::Progress;
+pub use record::{Coverage, inspect};
+pub use staging::abandon_output;
 pub use summary::Summary;
 
 use analyse::{Analysis, Function};
@@ -41,6 +52,7 @@ use emit::{Additions, PartCopy};
 use frames::Frame;
 use lift::Lifted;
 use program::{InstructionSet, Program, Segments, size};
+use progress::Meter;
 use runtime::Runtime;
 use summary::{AccessCounts, Unguarded};
 
@@ -54,6 +66,12 @@ pub enum Checks {
     Shadow,
     /// Move the code without checks or a runtime, to tell a rewriting fault from a checking fault
     None,
+}
+
+impl Checks {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -86,6 +104,18 @@ pub struct Options {
     /// The runtime to write beside it [default: the one built in for its architecture]
     #[arg(long, value_name = "FILE")]
     pub runtime: Option<PathBuf>,
+
+    /// The absolute folder that the runtime will be installed in [default: with the output]
+    #[arg(long, value_name = "FOLDER", value_parser = absolute_folder)]
+    pub runtime_dir: Option<PathBuf>,
+
+    #[arg(skip)]
+    pub progress: Arc<Progress>,
+}
+
+fn absolute_folder(text: &str) -> Result<PathBuf, &'static str> {
+    let is_plain = text.starts_with('/') && !text.contains('$');
+    (is_plain.then(|| text.into())).ok_or("expected an absolute path without `$`")
 }
 
 /// A file's place among the others.
@@ -94,16 +124,18 @@ struct Setting {
     source: PathBuf,
     /// The names and paths that the user may know it by.
     paths: Vec<String>,
-    /// Whether it goes in the folder of libraries, one level below the runtime.
+    /// Whether it is one of several files, and not the one that the user named.
     is_dependency: bool,
+    /// Absolute, or from the guarded file's folder.
+    runtime_folder: PathBuf,
     links: libraries::LinkChanges,
+    meter: Arc<Meter>,
 }
 
 impl Setting {
-    /// From the guarded file's folder.
-    fn path_to(&self, runtime: &Runtime) -> String {
-        let up = if self.is_dependency { "../" } else { "" };
-        format!("{up}{}", runtime.name)
+    /// `own_folder` is what stands for the guarded file's folder.
+    fn path_to(&self, runtime: &Runtime, own_folder: &str) -> PathBuf {
+        Path::new(own_folder).join(self.runtime_folder.join(&runtime.name))
     }
 }
 
@@ -131,12 +163,23 @@ trait Format<'a> {
     /// Names the reason if it cannot be protected.
     fn ensure_supported(&self) -> Result<()>;
 
+    /// Where its descriptor is, if it is guarded.
+    fn descriptor(&self) -> Option<Address>;
+
+    /// Has the output hold this text in memory, where `strip` leaves it, with a zero byte after it.
+    fn keep(&self, text: String, added: &mut Additions, setting: &mut Setting);
+
     /// Chooses its runtime, and has `setting` load that.
     fn link_runtime(&self, given: Option<&Path>, setting: &mut Setting) -> Result<Runtime>;
 
     fn read(&self, setting: &Setting, debug_file: Option<&Path>) -> Result<Program<'a>>;
 
     fn relink(&self, program: &Program, added: &Additions, setting: &Setting) -> Result<Vec<u8>>;
+}
+
+/// Whether a file that starts with these eight bytes is in a format that holds machine code.
+pub fn is_binary(head: &[u8]) -> bool {
+    head.starts_with(&object::elf::ELFMAG) || macho::is_macho(head)
 }
 
 /// Says why the contents of a file cannot be guarded, as far as that shows without trying.
@@ -181,6 +224,7 @@ fn guard_as<A: Architecture>(
     let debug_file = (options.debug_file.as_deref()).filter(|_| !setting.is_dependency);
     let program = file.read(&setting, debug_file)?;
     let lifted = lift::lift::<A>(&program);
+    setting.meter.advance(Meter::LIFTING);
     let symbols = || file.function_symbols();
     let (excluded, exclusions_met) = exclude::find(&options.exclusions, &setting, symbols, &lifted);
     let program = match checks {
@@ -192,22 +236,27 @@ fn guard_as<A: Architecture>(
         verify: options.verify,
         excluded: &excluded,
     };
-    let (additions, summary) = rewrite::<A>(&program, &lifted, request)?;
+    let (mut additions, summary) = rewrite::<A>(&program, &lifted, &setting.meter, request)?;
+    let summary = Summary {
+        instruction_set: file.instruction_set().name(),
+        checks: checks.name(),
+        chose_shadow,
+        private_allocators: allocators::private_allocators(file),
+        exclusions_met,
+        ..summary
+    };
+    file.keep(record::encode(&summary), &mut additions, &mut setting);
     Ok(Guarded {
         bytes: file.relink(&program, &additions, &setting)?,
         runtimes: Vec::from_iter(runtime),
-        summary: Summary {
-            chose_shadow,
-            private_allocators: allocators::private_allocators(file),
-            exclusions_met,
-            ..summary
-        },
+        summary,
     })
 }
 
 fn rewrite<A: Architecture>(
     program: &Program,
     lifted: &Lifted,
+    meter: &Meter,
     request: plan::Request,
 ) -> Result<(Additions, Summary)> {
     let plan::Request {
@@ -235,6 +284,7 @@ fn rewrite<A: Architecture>(
                 for (copy, part) in copies.iter_mut().zip(function.parts) {
                     copy.exceptions = part.exceptions;
                 }
+                meter.advance(Meter::COPYING / lifted.functions.len() as f64);
                 (copies, (plan.counts, frame.outcome))
             });
         copies.unzip()

@@ -28,6 +28,15 @@ pub enum InstructionSet {
     Aarch64,
 }
 
+impl InstructionSet {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86-64",
+            Self::Aarch64 => "arm64",
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Segment<'a> {
     pub address: Address,

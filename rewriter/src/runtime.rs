@@ -26,6 +26,10 @@ pub struct Runtime {
     pub name: String,
 }
 
+impl Runtime {
+    pub const MODE: u32 = 0o755;
+}
+
 impl Platform {
     /// If the user has `given` a file, `find` must find this platform's runtime in it.
     pub fn runtime(

@@ -7,6 +7,7 @@ use std::iter::Sum;
 use crate::globals::GlobalCounts;
 
 use crate::frames::Obstacle;
+use crate::record::Coverage;
 
 /// Why some code runs without checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +61,8 @@ impl Sum for AccessCounts {
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
+    pub instruction_set: &'static str,
+    pub checks: String,
     pub functions: u64,
     pub guarded_bytes: u64,
     pub unguarded_bytes: BTreeMap<Unguarded, u64>,
@@ -96,6 +99,12 @@ impl Note {
     }
 }
 
+impl fmt::Display for Note {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "  {:9} {}", self.subject, self.text)
+    }
+}
+
 const SHADOW_CHOSEN: &str = "shadow, as it poisons memory through ASan's interface";
 
 impl Summary {
@@ -103,12 +112,69 @@ impl Summary {
         self.guarded_bytes + self.unguarded_bytes.values().sum::<u64>()
     }
 
-    /// Rounded down, so that 100% means all.
+    /// Itself, and the others in a universal file.
+    pub fn images(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.other_images)
+    }
+
+    /// Code that was moved without checks is not guarded.
+    pub fn coverage(&self) -> Coverage {
+        Coverage {
+            guarded_bytes: self.accesses.map_or(0, |_| self.guarded_bytes),
+            code_bytes: self.found_bytes(),
+        }
+    }
+
+    /// How many frames have redzones, and how many have address-taken locals.
+    pub fn frame_counts(&self) -> (u64, u64) {
+        let protected = self.frames.get(&Ok(())).unwrap_or(&0);
+        (*protected, self.frames.values().sum())
+    }
+
     fn share(&self) -> String {
-        let share = (self.guarded_bytes * 10_000).checked_div(self.found_bytes());
-        let share = share.unwrap_or(10_000);
+        let moved = Coverage {
+            guarded_bytes: self.guarded_bytes,
+            ..self.coverage()
+        };
         let verb = self.accesses.map_or("moved", |_| "guarded");
-        format!("{}.{:02}% {verb}", share / 100, share % 100)
+        format!("{:.2}% {verb}", moved.percent())
+    }
+
+    /// What was left as it was: how much, of what, and why.
+    pub fn unguarded(&self) -> impl Iterator<Item = (u64, &'static str, &'static str)> {
+        let accesses = self.accesses.unwrap_or_default();
+        let code = self
+            .unguarded_bytes
+            .iter()
+            .map(|(why, &bytes)| (bytes, "bytes", why.reason()));
+        let others = [
+            (
+                self.unredirected_entries,
+                "entry points",
+                "no room for a jump, so calls through a pointer run the original",
+            ),
+            (
+                accesses.unknown_extent,
+                "accesses",
+                "their extent cannot be worked out",
+            ),
+            (
+                accesses.speculative,
+                "loads",
+                "speculative, and their address is gone when they are selected",
+            ),
+            (
+                accesses.exclusive,
+                "accesses",
+                "between an exclusive load and its store",
+            ),
+            (accesses.excluded, "accesses", "excluded"),
+        ];
+        let frames = self
+            .frames
+            .iter()
+            .filter_map(|(outcome, &count)| Some((count, "frames", outcome.err()?.reason())));
+        (code.chain(others).chain(frames)).filter(|(count, ..)| *count > 0)
     }
 
     pub fn in_one_line(&self) -> String {
@@ -143,7 +209,6 @@ impl fmt::Display for Summary {
             self.found_bytes(),
             self.functions,
         )?;
-        let accesses = self.accesses.unwrap_or_default();
         match self.accesses {
             None => writeln!(out, "  accesses  0 checked: checks are off")?,
             Some(AccessCounts {
@@ -157,10 +222,7 @@ impl fmt::Display for Summary {
             )?,
         }
         if self.accesses.is_some() {
-            let (protected, all) = (
-                self.frames.get(&Ok(())).unwrap_or(&0),
-                self.frames.values().sum::<u64>(),
-            );
+            let (protected, all) = self.frame_counts();
             writeln!(
                 out,
                 "  frames    {protected} of {all} with address-taken locals have redzones"
@@ -175,47 +237,12 @@ impl fmt::Display for Summary {
         if self.chose_shadow {
             writeln!(out, "  checks    {SHADOW_CHOSEN}")?;
         }
-        let code = self
-            .unguarded_bytes
-            .iter()
-            .map(|(why, &bytes)| (bytes, "bytes", why.reason()));
-        let others = [
-            (
-                self.unredirected_entries,
-                "entry points",
-                "no room for a jump, so calls through a pointer run the original",
-            ),
-            (
-                accesses.unknown_extent,
-                "accesses",
-                "their extent cannot be worked out",
-            ),
-            (
-                accesses.speculative,
-                "loads",
-                "speculative, and their address is gone when they are selected",
-            ),
-            (
-                accesses.exclusive,
-                "accesses",
-                "between an exclusive load and its store",
-            ),
-            (accesses.excluded, "accesses", "excluded"),
-        ];
-        let frames = self
-            .frames
-            .iter()
-            .filter_map(|(outcome, &count)| Some((count, "frames", outcome.err()?.reason())));
-        for (count, what, reason) in code
-            .chain(others)
-            .chain(frames)
-            .filter(|(count, ..)| *count > 0)
-        {
+        for (count, what, reason) in self.unguarded() {
             writeln!(out, "  unguarded {count} {what}: {reason}")?;
         }
-        for Note { subject, text } in &self.notes {
-            writeln!(out, "  {subject:9} {text}")?;
-        }
+        self.notes
+            .iter()
+            .try_for_each(|note| write!(out, "{note}"))?;
         (self.other_images.iter()).try_for_each(|other| write!(out, "{other}"))
     }
 }

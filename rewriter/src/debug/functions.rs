@@ -252,7 +252,7 @@ impl<'a> Collector<'_, 'a> {
     /// Any other register holds a hidden pointer to the variable, which may be anywhere.
     fn base(&self, register: gimli::Register) -> Option<LocalBase> {
         let bases = [self.convention.frame_pointer, self.convention.stack_pointer];
-        let base = bases.into_iter().find(|it| register.0 == it.0.into());
+        let base = bases.into_iter().find(|it| register.0 == u16::from(it.0));
         base.map(LocalBase::Register)
     }
 }

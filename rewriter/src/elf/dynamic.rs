@@ -11,14 +11,14 @@ use object::pod::{bytes_of, bytes_of_slice};
 use object::read::elf::ProgramHeader;
 use object::{I64, U32, U64};
 use weavec_arch::Address;
-use weavec_loader::paths::{FORMER_ORIGIN_TAG, ORIGINAL_TAG};
+use weavec_loader::paths::{FORMER_ORIGIN_TAG, ORIGINAL_TAG, STAND_IN_TAG};
 
 use super::{Dyn, File, LE, LinkChanges, Rela, SearchPath, Symbol};
 use crate::emit::Slot;
 use crate::error::Result;
 
 /// The most entries that relinking adds, besides libraries, counting the terminator.
-const MOST_ADDED: usize = 12;
+const MOST_ADDED: usize = 13;
 
 /// The writable space that the dynamic section needs if it cannot grow in place.
 pub fn space_to_move(file: &File, links: &LinkChanges) -> u64 {
@@ -52,6 +52,7 @@ impl Dynamic {
             tables: Vec::new(),
         };
         dynamic.change_links(file, links);
+        dynamic.add_string(links.record.as_ref());
 
         let mut symbols = bytes_of_slice(file.symbols).to_vec();
         let mut indices = BTreeMap::new();
@@ -114,6 +115,7 @@ impl Dynamic {
             (elf::DT_SONAME, &links.soname),
             (DynamicTag(FORMER_ORIGIN_TAG.into()), &links.former_origin),
             (DynamicTag(ORIGINAL_TAG.into()), &links.original),
+            (DynamicTag(STAND_IN_TAG.into()), &links.stands_in_for),
         ];
         let mut texts = Vec::from_iter(
             (texts.into_iter()).filter_map(|(tag, text)| Some((tag, text.as_ref()?))),

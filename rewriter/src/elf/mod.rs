@@ -9,7 +9,7 @@ mod links;
 mod read;
 mod refuse;
 mod relink;
-mod runtime;
+pub mod runtime;
 mod sections;
 
 use std::ops::Range;
@@ -20,6 +20,7 @@ use object::{LittleEndian, elf};
 use weavec_arch::aarch64::Aarch64;
 use weavec_arch::x86_64::X86_64;
 use weavec_arch::{Address, Architecture};
+use weavec_loader::descriptor::DYNAMIC_TAG;
 
 pub use file::File;
 pub use links::is_for_another_machine;
@@ -66,9 +67,17 @@ impl<'a> Format<'a> for File<'a> {
         refuse::by_contents(self)
     }
 
+    fn descriptor(&self) -> Option<Address> {
+        self.address(elf::DynamicTag(DYNAMIC_TAG.into()))
+    }
+
+    fn keep(&self, text: String, _: &mut Additions, setting: &mut Setting) {
+        setting.links.record = text;
+    }
+
     fn link_runtime(&self, given: Option<&Path>, setting: &mut Setting) -> Result<Runtime> {
         let runtime = runtime::choose(self.machine.instruction_set, given)?;
-        let path = format!("$ORIGIN/{}", setting.path_to(&runtime));
+        let path = setting.path_to(&runtime, "$ORIGIN");
         setting.links.first_needed.insert(0, path.into());
         Ok(runtime)
     }

@@ -4,10 +4,10 @@ use memchr::memmem;
 use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader, Sym};
 use weavec_loader::abi::Entry;
-use weavec_loader::descriptor::DYNAMIC_TAG;
 
 use super::file::has_flag;
 use super::{File, Header, LE, Machine};
+use crate::Format;
 use crate::error::{Error, Result};
 
 pub fn by_header(data: &[u8]) -> Result<(&Header, Machine)> {
@@ -58,7 +58,7 @@ pub fn by_contents(file: &File) -> Result<()> {
     let is_musl = |name: &[u8]| memmem::find(name, b"musl").is_some();
     let code_segments = || file.loads().filter(|load| has_flag(load, elf::PF_X));
 
-    let refusal = if file.value(elf::DynamicTag(DYNAMIC_TAG.into())).is_some() {
+    let refusal = if file.descriptor().is_some() {
         "it is already guarded"
     } else if defines(Entry::ImageLoaded.symbol().as_bytes()) {
         "it is the runtime of guarded programs"

@@ -53,4 +53,8 @@ pub struct LinkChanges {
     pub former_origin: Option<OsString>,
     /// For the runtime: the library that this one is loaded in place of.
     pub original: Option<OsString>,
+    /// For the runtime: the path that the file is to seem to have.
+    pub stands_in_for: Option<OsString>,
+    /// Text to keep among the names.
+    pub record: String,
 }

@@ -8,6 +8,7 @@
 mod dyld;
 mod links;
 mod search;
+mod stand_in;
 mod system;
 pub mod tokens;
 
@@ -20,7 +21,8 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 pub use links::{DyldLinks, LinkChanges, Links, SearchPath};
-pub use search::{Image, load_order};
+pub use search::{Host, Image, load_order};
+pub use stand_in::{StandIn, Store, stand_in};
 
 use crate::error::{Error, Result, shown};
 use crate::files::Folder;
@@ -79,10 +81,33 @@ impl fmt::Display for Library {
     }
 }
 
+/// For each image, the soname and file name of its copy.
+fn copy_names(images: &[Image]) -> Vec<OsString> {
+    let mut names: Vec<OsString> = Vec::new();
+    for (index, image) in images.iter().enumerate() {
+        let known = image.links.soname.iter().chain(&image.names);
+        let mut name = (known.filter_map(|name| Path::new(name).file_name()).next())
+            .unwrap_or_default()
+            .to_owned();
+        while names.contains(&name) {
+            name.push(format!(".{index}"));
+        }
+        names.push(name);
+    }
+    names
+}
+
+/// `None` unless a library of this name is never copied.
+fn system_fate(name: &OsStr) -> Option<Fate> {
+    if GLIBC.iter().any(|own| name == *own) {
+        return Some(Fate::Glibc);
+    }
+    (name.as_bytes().starts_with(RUNTIME_PREFIX.as_bytes())).then_some(Fate::Runtime)
+}
+
 /// A file and its dependencies, in load order.
 pub struct Bundle<'a> {
     images: &'a [Image],
-    /// For each image, the soname and file name of its copy.
     names: Vec<OsString>,
     /// The libraries that stay where they are, and why.
     left: BTreeMap<usize, String>,
@@ -91,20 +116,9 @@ pub struct Bundle<'a> {
 
 impl<'a> Bundle<'a> {
     pub fn new(images: &'a [Image], folder: &'a Folder) -> Self {
-        let mut names: Vec<OsString> = Vec::new();
-        for (index, image) in images.iter().enumerate() {
-            let known = image.links.soname.iter().chain(&image.names);
-            let mut name = (known.filter_map(|name| Path::new(name).file_name()).next())
-                .unwrap_or_default()
-                .to_owned();
-            while names.contains(&name) {
-                name.push(format!(".{index}"));
-            }
-            names.push(name);
-        }
         Self {
             images,
-            names,
+            names: copy_names(images),
             left: BTreeMap::new(),
             folder,
         }
@@ -164,14 +178,7 @@ impl<'a> Bundle<'a> {
     }
 
     fn not_copied(&self, index: usize) -> Option<Fate> {
-        let name = &self.names[index];
-        if GLIBC.iter().any(|own| name == own) {
-            Some(Fate::Glibc)
-        } else if name.as_bytes().starts_with(RUNTIME_PREFIX.as_bytes()) {
-            Some(Fate::Runtime)
-        } else {
-            self.left.get(&index).cloned().map(Fate::Left)
-        }
+        system_fate(&self.names[index]).or_else(|| self.left.get(&index).cloned().map(Fate::Left))
     }
 
     fn guard(&self, index: usize, options: &Options) -> Result<Fate> {
@@ -188,6 +195,8 @@ impl<'a> Bundle<'a> {
             source: image.input.path.clone(),
             paths: image.paths(),
             is_dependency: true,
+            runtime_folder: options.runtime_dir.clone().unwrap_or("..".into()),
+            meter: options.progress.expect(image.input.size),
             links: LinkChanges {
                 soname: Some(name.clone()),
                 original: Some(image.absolute_path().into()),

@@ -102,44 +102,102 @@ pub fn load_order(root: Image, sysroot: Option<&Path>) -> Result<Vec<Image>> {
     if root.links.dyld.is_some() {
         return dyld::load_order(root, sysroot);
     }
-    let mut search = Search {
-        system: System::new(
-            root.instruction_set,
-            root.links.interpreter.as_deref(),
-            sysroot,
-        ),
-        images: vec![root],
-    };
-    let mut next = 0;
-    while let Some(image) = search.images.get(next) {
-        for name in image.links.needed.clone() {
-            let found = search.load(next, &name)?;
-            search.images[next].needs.push(found);
-        }
-        next += 1;
-    }
+    let mut search = Search::new(vec![root], sysroot);
+    search.complete(0)?;
     Ok(search.images)
+}
+
+/// A process that is about to run a program or to open a library.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    pub working_folder: PathBuf,
+    pub library_path: OsString,
+    /// The program, and then the library that calls `dlopen`, if one does. Empty to run a program.
+    pub callers: Vec<PathBuf>,
+    /// The path and the soname of each library that it holds.
+    pub loaded: Vec<(PathBuf, OsString)>,
+}
+
+/// The load order of what `name` would add to `host`, and every path that had a say in it.
+pub fn load_order_in(host: &Host, name: &OsStr) -> Result<(Vec<Image>, Vec<PathBuf>)> {
+    let first = host.callers.len();
+    let known = match first {
+        0 => vec![host.working_folder.join(name)],
+        _ => host.callers.clone(),
+    };
+    let open = |(index, path): (usize, &PathBuf)| {
+        let loader = index.checked_sub(1);
+        Image::open(path).map(|image| Image { loader, ..image })
+    };
+    let images = known.iter().enumerate().map(open).collect::<Result<_>>()?;
+    let mut search = Search::new(images, None);
+    search.system.library_path = host.library_path.clone();
+    search.host = host.clone();
+    search.consulted = [known, vec![super::system::CACHE.into()]].concat();
+    match first.checked_sub(1).map(|caller| search.load(caller, name)) {
+        Some(Err(Error::MissingLibrary { .. })) | Some(Ok(_)) | None => search.complete(first)?,
+        Some(Err(error)) => return Err(error),
+    }
+    let mut images = search.images.split_off(first);
+    for found in images.iter_mut().flat_map(|image| &mut image.needs) {
+        *found = found.saturating_sub(first);
+    }
+    Ok((images, search.consulted))
 }
 
 struct Search {
     system: System,
     images: Vec<Image>,
+    host: Host,
+    consulted: Vec<PathBuf>,
 }
 
 impl Search {
+    fn new(images: Vec<Image>, sysroot: Option<&Path>) -> Self {
+        let (root, interpreter) = (&images[0], images[0].links.interpreter.as_deref());
+        Self {
+            system: System::new(root.instruction_set, interpreter, sysroot),
+            images,
+            host: Host::default(),
+            consulted: Vec::new(),
+        }
+    }
+
+    /// Finds what the images from `next` on need.
+    fn complete(&mut self, mut next: usize) -> Result<()> {
+        while let Some(image) = self.images.get(next) {
+            for name in image.links.needed.clone() {
+                let found = self.load(next, &name)?;
+                self.images[next].needs.push(found);
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+
+    /// A library that the host holds counts as the first image.
     fn load(&mut self, loader: usize, name: &OsStr) -> Result<usize> {
         let name = self.expand(name, &self.images[loader]);
         let own = self.images[0].instruction_set;
         if let Some(loaded) = self.images.iter().position(|it| it.answers_to(&name)) {
             return Ok(loaded);
         }
+        if self.host.loaded.iter().any(|(_, soname)| *soname == name) {
+            return Ok(0);
+        }
         let path = (self.places(loader, &name).into_iter())
+            .inspect(|place| self.consulted.push(place.clone()))
+            .map(|place| self.host.working_folder.join(place))
             .find(|path| is_candidate(path, own))
             .ok_or_else(|| Error::MissingLibrary {
                 name: shown(&name),
                 needed_by: shown(&self.images[loader].input.path),
             })?;
         let image = Image::open(&path).map_err(Error::in_library(&path))?;
+        let is_same = |path| Input::at(path).is_ok_and(|it| it.identity == image.input.identity);
+        if self.host.loaded.iter().any(|(path, _)| is_same(path)) {
+            return Ok(0);
+        }
         Ok(add(&mut self.images, image, loader, name))
     }
 

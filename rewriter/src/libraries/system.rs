@@ -10,6 +10,8 @@ use memchr::memmem;
 
 use crate::program::InstructionSet;
 
+pub const CACHE: &str = "/etc/ld.so.cache";
+
 const VARIANTS_FOLDER: &str = "glibc-hwcaps";
 
 /// Each level's subfolder, and what it needs beyond the one before, as `/proc/cpuinfo` says it.
@@ -86,7 +88,7 @@ impl System {
             },
             default_folders: folders.collect(),
             variants,
-            cache: fs::read(root.join("etc/ld.so.cache")).unwrap_or_default(),
+            cache: fs::read(under(&root, CACHE.as_ref())).unwrap_or_default(),
             cache_flags,
             root,
         }

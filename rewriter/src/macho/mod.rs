@@ -25,6 +25,7 @@ use std::path::Path;
 
 use object::{LittleEndian, macho};
 use weavec_arch::Address;
+use weavec_loader::descriptor::MACHO_SEGMENT;
 
 use crate::emit::Additions;
 use crate::error::Result;
@@ -57,7 +58,7 @@ pub fn is_macho(head: &[u8]) -> bool {
 }
 
 /// The images for the architectures that are supported. There is at least one.
-fn images(input: &[u8]) -> Result<Vec<File<'_>>> {
+pub fn images(input: &[u8]) -> Result<Vec<File<'_>>> {
     if !universal::is_universal(input) {
         return Ok(vec![File::parse(input)?]);
     }
@@ -159,9 +160,18 @@ impl<'a> Format<'a> for File<'a> {
         refuse::by_contents(self)
     }
 
+    fn descriptor(&self) -> Option<Address> {
+        let constants = self.loads.iter().find(|load| load.is(MACHO_SEGMENT));
+        constants.map(|load| load.range().start)
+    }
+
+    fn keep(&self, text: String, added: &mut Additions, _: &mut Setting) {
+        added.constants.bytes.extend(text.bytes().chain([0]));
+    }
+
     fn link_runtime(&self, given: Option<&Path>, setting: &mut Setting) -> Result<Runtime> {
         let runtime = runtime::choose(self.instruction_set, given)?;
-        let path = format!("@loader_path/{}", setting.path_to(&runtime));
+        let path = setting.path_to(&runtime, "@loader_path");
         setting.links.first_needed.push(path.into());
         Ok(runtime)
     }
