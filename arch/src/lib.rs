@@ -49,7 +49,8 @@ pub trait Assembler {
     fn buffer(&mut self) -> &mut Buffer;
 
     /// Says what is about to be copied, and the label that each instruction's copy will have.
-    fn begin(&mut self, instructions: &[Instruction], labels: &[Label]);
+    /// `likely` are the indices of those that a translated jump is likely to go to.
+    fn begin(&mut self, instructions: &[Instruction], labels: &[Label], likely: &[usize]);
 
     /// Any instruction with no direct target.
     fn copy(&mut self, instruction: &Instruction);

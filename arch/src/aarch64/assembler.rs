@@ -60,7 +60,7 @@ impl Assembler for FunctionAssembler<'_> {
         &mut self.out.buffer
     }
 
-    fn begin(&mut self, instructions: &[Instruction], labels: &[Label]) {
+    fn begin(&mut self, instructions: &[Instruction], labels: &[Label], _: &[usize]) {
         self.pads = Pads::new(instructions, labels);
     }
 

@@ -1,12 +1,13 @@
 //! Re-encodes the program's own instructions at their new place.
 
-use iced_x86::{Code, Instruction as Iced, Mnemonic};
+use iced_x86::{Code, Instruction as Iced, Mnemonic, OpKind};
 use weavec_loader::address_map::RunKind;
 
 use super::branches::{self, ABOVE_OR_EQUAL, BELOW, NOT_EQUAL};
 use super::check::{self, Selection};
 use super::decode::Decoder;
 use super::emitter::{Emitter, emit, unresolved};
+use super::labels::LabelTable;
 use super::registers::*;
 use super::value::Tested;
 use super::{RED_ZONE, frame, irregular};
@@ -21,6 +22,7 @@ pub struct FunctionAssembler<'a> {
     out: Emitter,
     /// Cold code, which goes after the function's body.
     selections: Vec<Selection>,
+    labels: Option<LabelTable>,
 }
 
 impl<'a> FunctionAssembler<'a> {
@@ -29,6 +31,7 @@ impl<'a> FunctionAssembler<'a> {
             decoder: Decoder::new(memory),
             out: Emitter::new(),
             selections: Vec::new(),
+            labels: None,
         }
     }
 
@@ -75,24 +78,37 @@ impl<'a> FunctionAssembler<'a> {
             self.out.jump_if(ABOVE_OR_EQUAL, Target::Label(otherwise));
         }
     }
+}
 
-    fn push_jump_target(&mut self, jump: &Instruction) {
-        let mut push = self.decoder.raw(jump.address);
-        push.set_code(Code::Push_rm64);
-        push.set_has_repne_prefix(false);
-        if push.memory_base() == iced(RSP) {
-            let displacement = push.memory_displacement64().wrapping_add(RED_ZONE as u64);
-            push.set_memory_displacement64(displacement);
-            push.set_memory_displ_size(8);
-        }
-        if let Some(slot) = jump.reference {
-            emit!(self.out, Push_rm64, unresolved());
-            self.out.refer_to(Target::Original(slot));
-        } else {
-            self.out.push(Ok(push));
-        }
-        self.out.buffer.spilled(8);
+/// Puts the target of `jump` in `rax`, whatever has been spilled since.
+fn load_jump_target(out: &mut Emitter, jump: &Instruction, mut raw: Iced) {
+    raw.set_op1_kind(raw.op0_kind());
+    raw.set_op1_register(raw.op0_register());
+    raw.set_op0_kind(OpKind::Register);
+    raw.set_op0_register(iced(RAX));
+    raw.set_code(Code::Mov_r64_rm64);
+    read_jump_operand(out, jump, raw);
+}
+
+fn push_jump_target(out: &mut Emitter, jump: &Instruction, mut raw: Iced) {
+    raw.set_code(Code::Push_rm64);
+    read_jump_operand(out, jump, raw);
+    out.buffer.spilled(8);
+}
+
+/// `reader` has the operand of `jump`.
+fn read_jump_operand(out: &mut Emitter, jump: &Instruction, mut reader: Iced) {
+    reader.set_has_repne_prefix(false);
+    if reader.memory_base() == iced(RSP) {
+        let spilled = out.buffer.frame().spilled.into();
+        reader
+            .set_memory_displacement64(reader.memory_displacement64().wrapping_add_signed(spilled));
+        reader.set_memory_displ_size(8);
+    } else if jump.reference.is_some() {
+        reader.set_memory_displacement64(0);
     }
+    out.push(Ok(reader));
+    (jump.reference).inspect(|&slot| out.refer_to(Target::Original(slot)));
 }
 
 fn copy(out: &mut Emitter, decoder: &mut Decoder, instruction: &Instruction) {
@@ -116,8 +132,12 @@ impl Assembler for FunctionAssembler<'_> {
         &mut self.out.buffer
     }
 
-    /// Translated jumps share one table for the whole image.
-    fn begin(&mut self, _: &[Instruction], _: &[Label]) {}
+    fn begin(&mut self, instructions: &[Instruction], labels: &[Label], likely: &[usize]) {
+        let likely = likely
+            .iter()
+            .map(|&it| (instructions[it].address, labels[it]));
+        self.labels = LabelTable::new(likely.collect());
+    }
 
     fn copy(&mut self, instruction: &Instruction) {
         copy(&mut self.out, &mut self.decoder, instruction);
@@ -218,8 +238,12 @@ impl Assembler for FunctionAssembler<'_> {
         self.out
             .buffer
             .start_run(instruction.address, RunKind::Inserted);
+        let raw = self.decoder.raw(instruction.address);
+        if let Some(labels) = self.labels.as_mut().filter(|_| !keeps_flags) {
+            labels.jump(&mut self.out, |out| load_jump_target(out, instruction, raw));
+        }
         self.out.reserve(RED_ZONE);
-        self.push_jump_target(instruction);
+        push_jump_target(&mut self.out, instruction, raw);
         self.out.call(Target::Translator { keeps_flags });
         self.out.buffer.spilled(-RED_ZONE - 8);
         if !keeps_flags {
@@ -265,6 +289,7 @@ impl Assembler for FunctionAssembler<'_> {
         for selection in &self.selections {
             selection.emit(&mut self.out);
         }
+        self.labels.inspect(|labels| labels.emit(&mut self.out));
         self.out.finish()
     }
 }

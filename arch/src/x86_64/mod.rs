@@ -10,6 +10,7 @@ mod emitter;
 mod frame;
 mod idioms;
 mod irregular;
+mod labels;
 mod registers;
 mod routines;
 mod stubs;

@@ -29,6 +29,13 @@ pub struct Arrivals {
     pub address_taken: bool,
 }
 
+impl Arrivals {
+    /// Whether the program holds its address for an indirect jump within the function.
+    pub fn is_label(&self) -> bool {
+        self.address_taken && !self.external
+    }
+}
+
 pub struct Function<'a> {
     pub parts: Vec<FunctionPart<'a>>,
     /// Of all parts, by address, without the padding that never runs.

@@ -71,9 +71,8 @@ impl Jumps {
             return Self::default();
         }
         let has_labels = (0..instructions.len()).any(|index| {
-            let arrivals = function.arrivals[index];
             function.is_orphan(index) && instructions[index].role != Role::Padding
-                || arrivals.address_taken && !arrivals.external
+                || function.arrivals[index].is_label()
         });
         let forms_constant = |instruction: &&Instruction| {
             matches!(instruction.operation, Operation::Constant { .. })

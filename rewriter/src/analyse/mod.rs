@@ -12,7 +12,7 @@ use std::cell::OnceCell;
 use weavec_arch::{Architecture, Decode};
 
 pub use flags::{FlagUse, flag_use_from};
-pub use function::{Function, FunctionPart};
+pub use function::{Arrivals, Function, FunctionPart};
 pub use graph::Graph;
 pub use jumps::{Jump, Jumps};
 pub use liveness::Liveness;

@@ -2,7 +2,7 @@
 //@ build: matrix
 //@ macos build: matrix
 //@ macos x86_64 build: clang -O2 classic no-pie stripped
-//@ bug switch_arm switch_unchecked_index computed_goto computed_goto_offsets: heap-buffer-overflow READ
+//@ bug switch_arm switch_unchecked_index computed_goto computed_goto_offsets threaded_code: heap-buffer-overflow READ
 //@ bug cold_part after_noreturn inside_noreturn tail_call pointer_table: heap-buffer-overflow READ
 //@ bug qsort_callback thread_start exit_handler destructor signal_handler: heap-buffer-overflow READ
 //@ bug after_longjmp after_siglongjmp coroutine variadic variable_frame: heap-buffer-overflow READ
@@ -74,6 +74,15 @@ static const unsigned char bytecode[] = {0, 1, 0, 1, 1, 2, 0, 3};
 SCENARIO(computed_goto) {
     static void *const labels[] = {&&add, &&twice, &&load, &&halt};
     INTERPRETER(goto * labels[*pc++])
+}
+
+// The bytecode holds the labels' own addresses.
+SCENARIO(threaded_code) {
+    static void *const labels[] = {&&add, &&twice, &&load, &&halt};
+    void *threaded[COUNT(bytecode)];
+    for (size_t i = 0; i < COUNT(bytecode); i++) threaded[i] = labels[opaque(bytecode[i])];
+    void *const *code = opaque(&threaded[0]);
+    INTERPRETER(goto * code[pc++ - bytecode])
 }
 
 // No relocation and no absolute address names these labels.

@@ -13,7 +13,7 @@ use weavec_arch::{
 use weavec_loader::address_map::RunKind;
 
 use super::{PartCopy, Place, TableCopy};
-use crate::analyse::{Analysis, FunctionPart, Jump};
+use crate::analyse::{Analysis, Arrivals, FunctionPart, Jump};
 use crate::frames::Frame;
 use crate::lift::Lifted;
 use crate::plan::Plan;
@@ -35,10 +35,8 @@ pub fn emit_function<'a, A: Architecture>(
             .filter(|&target| target as usize <= jumper)
             .inspect(|&head| is_loop_head[head as usize] = true);
     }
-    let has_labels = function
-        .arrivals
-        .iter()
-        .any(|way| way.address_taken && !way.external);
+    let has_labels = function.arrivals.iter().any(Arrivals::is_label);
+    let hides_labels = (analysis.jumps.all.values()).any(|jump| matches!(jump, Jump::Translated));
 
     let copy_part = |part: &FunctionPart| {
         let mut out = A::assembler(&program.segments);
@@ -47,7 +45,16 @@ pub fn emit_function<'a, A: Architecture>(
             .clone()
             .map(|_| out.buffer().new_label())
             .collect();
-        out.begin(&function.instructions[part.instructions.clone()], &labels);
+        let ways = function.arrivals[part.instructions.clone()]
+            .iter()
+            .enumerate();
+        let likely = ways.filter(|(_, way)| hides_labels && way.is_label());
+        let likely = Vec::from_iter(likely.map(|(index, _)| index));
+        out.begin(
+            &function.instructions[part.instructions.clone()],
+            &labels,
+            &likely,
+        );
         let mut writer = Writer {
             shortest: A::INSTRUCTION_ALIGNMENT,
             analysis,
