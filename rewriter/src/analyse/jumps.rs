@@ -70,10 +70,13 @@ impl Jumps {
         if traces.is_empty() {
             return Self::default();
         }
-        let has_labels = (0..instructions.len()).any(|index| {
-            function.is_orphan(index) && instructions[index].role != Role::Padding
-                || function.arrivals[index].is_label()
-        });
+        // Without an unwind table its bounds are a guess, and its labels may lie beyond them.
+        let is_undescribed = function.parts.iter().any(|part| part.rows.is_none());
+        let has_labels = is_undescribed
+            || (0..instructions.len()).any(|index| {
+                function.is_orphan(index) && instructions[index].role != Role::Padding
+                    || function.arrivals[index].is_label()
+            });
         let forms_constant = |instruction: &&Instruction| {
             matches!(instruction.operation, Operation::Constant { .. })
                 && value_of(instruction).is_some_and(|value| program.constant.contains(value))
