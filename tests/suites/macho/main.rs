@@ -26,7 +26,7 @@ use weavec_tests::macos::Architecture;
 use weavec_tests::parallel::once;
 use weavec_tests::process::Run;
 use weavec_tests::tool::{Summary, Tool};
-use weavec_tests::{packages, process, workspace};
+use weavec_tests::{darwin, packages, process, workspace};
 
 use inputs::Wheel;
 use pair::Pair;
@@ -62,7 +62,21 @@ fn main() -> Result<ExitCode> {
     trials.extend(computing::trials(tool));
     trials.extend(damage::trials(tool));
     trials.extend(refusals::trials(tool));
+    trials.push(trial("the_tests_compile_for_macos".into(), |_| {
+        check_for_macos()
+    }));
     Ok(libtest_mimic::run(&arguments, trials).exit_code())
+}
+
+/// It is all that can be known here of running the tests on a Mac.
+fn check_for_macos() -> Result<()> {
+    let mut check = darwin::cargo("check", "aarch64")?;
+    check.args([
+        "--package=weavec-tests",
+        "--package=weavec-test-macho",
+        "--all-targets",
+    ]);
+    check.succeed_within(darwin::LIMIT).map(drop)
 }
 
 /// A test that has a folder of its own.
