@@ -18,12 +18,18 @@ const UNITS: &str = "acl acl-v2 auth bitfield bitops client-eviction dump expire
     violations wait type/hash type/incr type/list type/list-2 type/list-3 type/set type/stream \
     type/stream-cgroups type/string type/zset";
 
+/// These tests assert on the statistics of jemalloc, whose place the runtime takes. They run, and
+/// a report or a crash counts, but their verdicts do not.
+const DEFRAGMENTS: &str = "Active defrag";
+
 pub fn trials() -> Vec<Trial> {
     let of = |unit: &'static str| {
         trial(format!("redis/{unit}"), move |name| {
             packages::install(&["tcl", "procps", "iproute2"])?;
             let tree = sources::build("redis", &[])?;
-            compare(name, "redis-tools", "", |side| run(&tree, unit, side))
+            compare(name, "redis-tools", DEFRAGMENTS, |side| {
+                run(&tree, unit, side)
+            })
         })
     };
     UNITS.split_whitespace().map(of).collect()
@@ -63,15 +69,12 @@ fn run(tree: &Path, unit: &str, side: &Side) -> Result<Vec<String>> {
         (text
             .lines()
             .filter(|line| verdicts.iter().any(|it| line.starts_with(it))))
-        .map(|line| {
-            line.rsplit_once(" (")
-                .map_or(line, |(test, _time)| test)
-                .to_owned()
+        .map(|line| match line.contains(DEFRAGMENTS) {
+            true => format!("ran {DEFRAGMENTS}"),
+            false => (line.rsplit_once(" (").map_or(line, |(test, _time)| test)).to_owned(),
         }),
     );
-    ensure!(
-        side.is_guarded || text.contains("The End"),
-        "it did not finish\n{outcome}"
-    );
-    Ok([results, vec![outcome.status.to_string()]].concat())
+    let has_ended = text.contains("The End");
+    ensure!(side.is_guarded || has_ended, "it did not finish\n{outcome}");
+    Ok([results, Vec::from_iter(has_ended.then(|| "ended".into()))].concat())
 }
