@@ -192,6 +192,8 @@ pub enum Operation {
     /// `to` is the start of a page of the image, for an offset to be added to.
     Page {
         to: Register,
+        /// From the instruction to the page.
+        distance: i32,
     },
     /// The access's bytes, perhaps extended, and nothing else, go to `to`.
     Load {
@@ -199,6 +201,8 @@ pub enum Operation {
     },
     /// Each half of the access goes to a register.
     LoadPair([Register; 2]),
+    /// Stores the whole of the vector registers with these numbers, one after the other.
+    StoreVectors(u8, Option<u8>),
     /// Besides making its access, it adds to the access's base.
     Writeback {
         base: Register,

@@ -1,15 +1,13 @@
 //! Re-encodes the program's own instructions at their new place.
 
-use weavec_loader::abi::Entry;
 use weavec_loader::address_map::RunKind;
 
 use super::check::{self, Cold, Loaded};
 use super::emitter::Emitter;
 use super::encode::{self, Transfer};
 use super::jumps::Pads;
-use super::scalable::Contiguous;
 use super::word::*;
-use super::{decode, frame, memory};
+use super::{decode, frame, irregular, memory};
 use crate::buffer::{Assembled, Buffer, FixupKind, Label, Target};
 use crate::{
     Address, Assembler, Check, Flow, FrameStep, Instruction, Memory, Operand, Operation, Register,
@@ -66,12 +64,18 @@ impl Assembler for FunctionAssembler<'_> {
 
     fn copy(&mut self, instruction: &Instruction) {
         let word = self.start(instruction, RunKind::Copied);
-        let named = || Target::Original(decode::named_address(word, instruction.address));
+        let named = || decode::named_address(word, instruction.address);
         match instruction.reference {
-            _ if decode::is_page(word) => self.out.push_naming(word, FixupKind::Page, named()),
+            // By its distance, since the page stays even if the global at its start moves.
+            _ if decode::is_page(word) => {
+                let (here, distance) = (instruction.address, named() - instruction.address);
+                self.out.push(word);
+                (self.out.buffer).fixup(4, FixupKind::Page, Target::Original(here), distance);
+            }
             _ if decode::is_address(word) => {
                 self.start(instruction, RunKind::Inserted);
-                self.out.load_address(word.register_or_sp(RD), named());
+                self.out
+                    .load_address(word.register_or_sp(RD), Target::Original(named()));
             }
             Some(literal) if memory::is_literal(word) => {
                 self.start(instruction, RunKind::Inserted);
@@ -140,14 +144,8 @@ impl Assembler for FunctionAssembler<'_> {
 
     fn copy_checked(&mut self, instruction: &Instruction, _dead: RegisterSet) {
         let word = self.start(instruction, RunKind::Inserted);
-        if let Some(contiguous) = Contiguous::of(word) {
-            contiguous.check(&mut self.out);
-        } else if let Some(access) = instruction.access {
-            let store = access.store;
-            self.out.call_runtime(Entry::Range { store }, |out| {
-                out.address(x(0), out.rebased(access.operand));
-                out.set(x(1), access.size.into());
-            });
+        if let Some(access) = &instruction.access {
+            irregular::check(&mut self.out, word, access);
         }
         self.copy(instruction);
     }

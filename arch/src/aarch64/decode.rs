@@ -4,9 +4,9 @@
 //! described exactly, from their fields. Any other may read and may change each register it names.
 
 use super::word::*;
-use super::{branches, disassembler, integer, memory, scalable};
+use super::{branches, disassembler, idioms, integer, memory, scalable};
 use crate::{
-    AccessForm, Address, Decode, Dispatch, Flow, Instruction, Memory, Operation, Register,
+    AccessForm, Address, Decode, Dispatch, Flow, Instruction, Memory, Operand, Operation, Register,
     RegisterSet, Role, StackAllocation,
 };
 
@@ -48,7 +48,7 @@ impl Decode for Decoder<'_> {
     }
 
     fn find_allocation(&mut self, trace: &[Instruction], write: usize) -> Option<StackAllocation> {
-        super::frame::allocation(self.memory, trace, write)
+        idioms::allocation(self.memory, trace, write)
     }
 }
 
@@ -202,15 +202,16 @@ fn relative_branch(word: Word, target: Address, mut out: Instruction) -> Option<
 
 fn address_formation(word: Word, mut out: Instruction) -> Option<Instruction> {
     let (to, named) = (word.register(RD)?, named_address(word, out.address));
+    // No image is that large, and a copy might not reach it.
+    let distance = i32::try_from(named - out.address).ok()?;
     out.write(to);
     if is_page(word) {
-        out.operation = Operation::Page { to };
+        out.operation = Operation::Page { to, distance };
     } else {
         out.operation = Operation::Constant { to };
         out.reference = Some(named);
     }
-    // No image is that large, and a copy might not reach it.
-    i32::try_from(named - out.address).is_ok().then_some(out)
+    Some(out)
 }
 
 /// Indirect branches, exceptions, hints, barriers and system registers.
@@ -234,11 +235,9 @@ fn control(word: Word, out: &mut Instruction) -> bool {
     } else if word.matches(0xFFF0_0000, 0xD530_0000) {
         out.write(word.register(RD));
         out.changes |= RegisterSet::FLAGS;
+    } else if memory::clears_line(word) {
+        memory::irregular(Operand::at(word.register_or_sp(RD), 0), 1, true, out);
     } else {
-        // `dc zva` clears a block whose size only the processor knows.
-        if word.matches(0xFFFF_FFE0, 0xD50B_7420) {
-            memory::of_unknown_extent(word.register_or_sp(RD), out);
-        }
         return false;
     }
     true

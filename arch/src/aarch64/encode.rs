@@ -83,6 +83,20 @@ pub fn low_byte(to: Register, from: Register) -> Word {
     with_two(0x5300_1C00, to, from)
 }
 
+pub fn shift_left(to: Register, from: Register, by: Register) -> Word {
+    with_three(0x9AC0_2000, to, from, by)
+}
+
+/// Of a pointer to data.
+pub fn strip_signature(register: Register) -> Word {
+    Word(0xDAC1_47E0).with_register(RD, register)
+}
+
+/// Reads `dczid_el0`, which is no more than that log wherever `dc zva` is allowed.
+pub fn line_size_log(to: Register) -> Word {
+    Word(0xD53B_00E0).with_register(RD, to)
+}
+
 /// Copies the low 32 bits of a register into its high ones.
 pub fn repeat_low_half(register: Register) -> Word {
     with_two(0xB360_7C00, register, register)
@@ -99,6 +113,11 @@ impl Transfer {
 
     pub fn load(to: Register) -> Self {
         Self(Word(0xF840_0000).with_register(RD, to))
+    }
+
+    /// Of 32 bits.
+    pub fn load_word(to: Register) -> Self {
+        Self(Word(0xB840_0000).with_register(RD, to))
     }
 
     /// `None` stores zeros.
@@ -175,6 +194,15 @@ pub fn jump_if_zero(register: Register) -> Word {
     Word(0xB400_0000).with_register(RD, register)
 }
 
+pub fn jump_unless_zero(register: Register) -> Word {
+    Word(0xB500_0000).with_register(RD, register)
+}
+
+/// For one of the low 32 bits.
+pub fn jump_unless_bit(register: Register, bit: u32) -> Word {
+    (Word(0x3600_0000).with_register(RD, register)).with_field(19, 5, bit)
+}
+
 pub fn jump_if_negative(register: Register) -> Word {
     Word(0xB7F8_0000).with_register(RD, register)
 }
@@ -221,6 +249,14 @@ pub fn store_predicate(from: Predicate) -> Word {
 
 pub fn load_predicate(to: Predicate) -> Word {
     Word(0x8580_03E0 | to.0)
+}
+
+pub fn store_vector(number: u32, at: Register) -> Word {
+    Word(0xE580_4000 | number).with_register(RN, at)
+}
+
+pub fn count_doublewords(to: Register) -> Word {
+    Word(0x04E0_E3E0).with_register(RD, to)
 }
 
 pub fn all_true(to: Predicate, size: u32) -> Word {

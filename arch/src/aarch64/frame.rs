@@ -3,11 +3,9 @@
 use weavec_loader::abi::POISON;
 
 use super::emitter::Emitter;
-use super::encode::{self, Transfer};
+use super::encode::{self, Indexing, Transfer};
 use super::word::*;
-use crate::{
-    FrameStep, Instruction, Memory, Operand, Register, RegisterSet, StackAllocation, VaListField,
-};
+use crate::{FrameStep, Operand, Register, RegisterSet};
 
 pub fn emit(out: &mut Emitter, step: &FrameStep, dead: RegisterSet) {
     match *step {
@@ -55,7 +53,17 @@ pub fn emit(out: &mut Emitter, step: &FrameStep, dead: RegisterSet) {
 /// Places are at least eight bytes long, so the last store may overlap the one before.
 fn fill(out: &mut Emitter, places: &[(Operand, u32)], with: Option<Register>, dead: RegisterSet) {
     for &(place, length) in places {
-        for offset in (0..length).step_by(8) {
+        let mut done = 0;
+        while done + 16 <= length
+            && place.base == Some(SP)
+            && let at = out.rebased(place).displacement + done as i32
+            && let Some(pair) =
+                encode::pair(false, [with.unwrap_or(SP); 2], Indexing::Offset, at.into())
+        {
+            out.push(pair);
+            done += 16;
+        }
+        for offset in (done..length).step_by(8) {
             let word = Operand {
                 displacement: place.displacement + offset.min(length - 8) as i32,
                 ..place
@@ -73,14 +81,4 @@ fn store(out: &mut Emitter, value: Option<Register>, place: Operand, dead: Regis
             out.transfer(transfer, out.rebased(place), scratch)
         }),
     }
-}
-
-/// None is recognised, so a frame with an `alloca` stays as it is.
-pub fn allocation(_: &dyn Memory, _: &[Instruction], _: usize) -> Option<StackAllocation> {
-    None
-}
-
-/// None is recognised, so a frame that starts a `va_list` stays as it is.
-pub fn va_list_field(_: &[Instruction], _: usize) -> Option<VaListField> {
-    None
 }

@@ -128,8 +128,36 @@ fn register(word: Word, out: &mut Instruction) -> bool {
             single(word, operand, out)
         }
         (true, 0b00) => atomic(word, out),
+        _ if is_authenticated(word) => authenticated(word, out),
         _ => false,
     }
+}
+
+/// `ldraa` or `ldrab`, whose base is signed.
+pub fn is_authenticated(word: Word) -> bool {
+    word.matches(0xFF20_0400, 0xF820_0400)
+}
+
+fn authenticated(word: Word, out: &mut Instruction) -> bool {
+    let by = (word.signed(22, 1) << 9 | word.field(12, 9) as i32) * 8;
+    irregular(base(word, by), 8, false, out);
+    out.write(word.register(RD));
+    // It is no sum, since the signature goes too.
+    out.update(Some(word.register_or_sp(RN)).filter(|_| word.bit(11)));
+    true
+}
+
+/// `dc zva`, which clears the whole line that its address lies in.
+pub fn clears_line(word: Word) -> bool {
+    word.matches(0xFFFF_FFE0, 0xD50B_7420) && word.register(RD).is_some()
+}
+
+/// An access that `operand` and `size` do not describe by themselves.
+pub fn irregular(operand: Operand, size: u32, store: bool, out: &mut Instruction) {
+    access(operand, size, store, out);
+    // A frame that it names must stay as it is.
+    out.values |= operand.registers() & RegisterSet::of(&[SP, FP]);
+    (out.access.iter_mut()).for_each(|access| access.form = AccessForm::Irregular);
 }
 
 fn single(word: Word, operand: Operand, out: &mut Instruction) -> bool {
@@ -145,6 +173,8 @@ fn single(word: Word, operand: Operand, out: &mut Instruction) -> bool {
     transfer(register, store, out);
     if let Some(to) = register.filter(|_| !store) {
         out.operation = Operation::Load { to };
+    } else if store && scale(word) == 4 {
+        out.operation = Operation::StoreVectors(word.field(RD, 5) as u8, None);
     }
     true
 }
@@ -164,6 +194,9 @@ fn pair(word: Word, out: &mut Instruction) -> bool {
         if let (Some(first), Some(second), false) = (word.register(RD), word.register(RA), store) {
             out.operation = Operation::LoadPair([first, second]);
         }
+    } else if store && pair_scale(word) == 4 {
+        let [first, second] = [RD, RA].map(|field| word.field(field, 5) as u8);
+        out.operation = Operation::StoreVectors(first, Some(second));
     }
     if word.bit(23) {
         write_back(word, by, out);

@@ -8,7 +8,10 @@ mod disassembler;
 mod emitter;
 mod encode;
 mod frame;
+mod gather;
+mod idioms;
 mod integer;
+mod irregular;
 mod jumps;
 mod memory;
 mod scalable;
@@ -57,7 +60,7 @@ impl Architecture for Aarch64 {
     const LOOP_PADDING: u32 = 0;
     const PROBE_CHANGES_FLAGS: bool = false;
     const NAMES_DATA_DIRECTLY: bool = false;
-    const ENTRY_JUMP_SIZES: [usize; 2] = [4, 4];
+    const ENTRY_JUMP_SIZES: [usize; 2] = [4, 12];
     const STUB_SIZE: usize = 4;
     const THUNK_SIZE: usize = 32;
     const FILLER: u8 = 0;
@@ -67,7 +70,7 @@ impl Architecture for Aarch64 {
     }
 
     fn va_list_field(instructions: &[Instruction], formed: usize) -> Option<VaListField> {
-        frame::va_list_field(instructions, formed)
+        idioms::va_list_field(instructions, formed)
     }
 
     fn assembler(memory: &dyn Memory) -> impl Assembler {
@@ -75,7 +78,10 @@ impl Architecture for Aarch64 {
     }
 
     fn write_entry_jump(code: &mut [u8], at: Address, to: Address) -> Result<(), OutOfRange> {
-        stubs::write_jump(code, at, to)
+        match code.len() {
+            4 => stubs::write_jump(code, at, to),
+            _ => stubs::write_far_jump(code, at, to),
+        }
     }
 
     /// The rest of a stub lies with its function, where a probe's short branch reaches it.

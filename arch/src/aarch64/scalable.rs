@@ -4,9 +4,11 @@ use weavec_loader::abi::Entry;
 
 use super::emitter::Emitter;
 use super::encode::{self, Predicate};
-use super::memory::of_unknown_extent;
+use super::gather::Gather;
+use super::memory::{irregular, of_unknown_extent};
 use super::word::*;
-use crate::{Access, AccessForm, Instruction, Operand, Register, RegisterSet};
+use crate::buffer::Target;
+use crate::{Instruction, Operand, Register};
 
 /// A predicated access to consecutive elements, which never faults on an inactive one.
 pub struct Contiguous {
@@ -39,12 +41,10 @@ impl Contiguous {
             (false, 0b111, false) | (true, 0b111, true) => (false, true),
             _ => return None,
         };
-        let (stored, held, count) = match is_interleaved {
-            true => (high, high, low + 1),
-            false if high <= low => (high, low, 1),
-            false if store => return None,
-            // It extends the sign.
-            false => (3 - high, 3 - low, 1),
+        let ((stored, held), count) = match is_interleaved {
+            true => ((high, high), low + 1),
+            false if store && high > low => return None,
+            false => (loaded_sizes(high, low), 1),
         };
         Some(Self {
             store,
@@ -94,24 +94,68 @@ impl Contiguous {
     }
 }
 
+/// A load of one element for every active lane.
+pub struct Broadcast {
+    stored: u32,
+    held: u32,
+    governing: Predicate,
+    operand: Operand,
+}
+
+impl Broadcast {
+    pub fn of(word: Word) -> Option<Self> {
+        let (stored, held) = loaded_sizes(word.field(23, 2), word.field(13, 2));
+        word.matches(0xFE40_8000, 0x8440_8000).then(|| Self {
+            stored,
+            held,
+            governing: Predicate(word.field(10, 3)),
+            operand: Operand::at(
+                word.register_or_sp(RN),
+                (word.field(16, 6) << stored) as i32,
+            ),
+        })
+    }
+
+    /// It touches nothing if no lane is active.
+    pub fn set_length(&self, out: &mut Emitter, length: Register) {
+        let done = out.buffer.new_label();
+        out.push(encode::count_active(length, self.governing, self.held));
+        out.branch(encode::jump_if_zero(length), Target::Label(done));
+        out.set(length, 1 << self.stored);
+        out.buffer.bind(done);
+    }
+}
+
+/// The logs of an element's size in memory and in its register, from the halves of a load's type.
+fn loaded_sizes(high: u32, low: u32) -> (u32, u32) {
+    match high <= low {
+        true => (high, low),
+        // It extends the sign.
+        false => (3 - high, 3 - low),
+    }
+}
+
 /// Whether it described the registers too.
 pub fn describe(word: Word, out: &mut Instruction) -> bool {
-    let Some(contiguous) = Contiguous::of(word) else {
+    let (operand, store) = if let Some(contiguous) = Contiguous::of(word) {
+        (contiguous.operand(), contiguous.store)
+    } else if let Some(broadcast) = Broadcast::of(word) {
+        (broadcast.operand, false)
+    } else if let Some(Gather { base, store, .. }) = Gather::of(word) {
+        (
+            Operand {
+                base,
+                ..Operand::at(SP, 0)
+            },
+            store,
+        )
+    } else {
         let is_matrix_access = word.field(25, 7) == 0b111_0000;
         if word.bit(31) && word.field(25, 4) == 0b0010 || is_matrix_access {
             of_unknown_extent(word.register_or_sp(RN), out);
         }
         return false;
     };
-    let operand = contiguous.operand();
-    out.reads |= operand.registers();
-    // Its reach is not its operand's, so a frame that it names must stay as it is.
-    out.values |= operand.registers() & RegisterSet::of(&[SP, FP]);
-    out.access = Some(Access {
-        form: AccessForm::Irregular,
-        operand,
-        size: 1,
-        store: contiguous.store,
-    });
+    irregular(operand, 1, store, out);
     true
 }

@@ -19,6 +19,14 @@ pub fn write_jump(code: &mut [u8], at: Address, to: Address) -> Result<(), OutOf
     FixupKind::Branch.apply(code, at, to)
 }
 
+/// It changes `x16`, as a linker's veneer would. A return needs no landing at its target.
+pub fn write_far_jump(code: &mut [u8], at: Address, to: Address) -> Result<(), OutOfRange> {
+    let mut out = Emitter::default();
+    out.load_address(IP0, Target::Original(to));
+    out.push(encode::RETURN.with_register(RN, IP0));
+    place(out, code, at, to)
+}
+
 pub fn write_thunk(
     code: &mut [u8],
     at: Address,
@@ -43,12 +51,16 @@ pub fn write_thunk(
     out.address(x(0), operand);
     out.load_pointer(IP0, Target::Original(slot));
     out.push(encode::jump_through(IP0));
+    place(out, code, at, slot)
+}
 
-    let thunk = out.finish();
-    code[..thunk.code.len()].copy_from_slice(&thunk.code);
-    thunk.fixups.iter().try_for_each(|fixup| {
+/// For code that names only one address.
+fn place(out: Emitter, code: &mut [u8], at: Address, named: Address) -> Result<(), OutOfRange> {
+    let assembled = out.finish();
+    code[..assembled.code.len()].copy_from_slice(&assembled.code);
+    assembled.fixups.iter().try_for_each(|fixup| {
         let field = &mut code[fixup.offset as usize..];
-        fixup.kind.apply(field, at + fixup.offset.into(), slot)
+        fixup.kind.apply(field, at + fixup.offset.into(), named)
     })
 }
 

@@ -6,6 +6,7 @@ use super::decode::describe;
 use super::disassembler::{named_registers, text};
 use super::emitter::Emitter;
 use super::encode::{self, Indexing, Predicate, Transfer};
+use super::gather::Gather;
 use super::word::*;
 use super::{branches, memory};
 use crate::buffer::{FixupKind, Target};
@@ -55,6 +56,14 @@ fn each_form_reads_back() {
         (Some(encode::call_through(IP0)), "blr x16"),
         (Some(branches::skip_unless(encode::jump_if_zero(x(1)))), "cbnz x1, #8"),
         (Some(branches::skip_unless(encode::jump_if_negative(x(1)))), "tbz x1, #0x3f, #8"),
+        (Some(encode::jump_unless_zero(x(1))), "cbnz x1, #0"),
+        (Some(encode::jump_unless_bit(x(1), 4)), "tbz w1, #4, #0"),
+        (Transfer::load_word(x(1)).at(x(2), 36), "ldr w1, [x2, #0x24]"),
+        (Some(encode::shift_left(x(1), x(2), x(3))), "lsl x1, x2, x3"),
+        (Some(encode::strip_signature(x(1))), "xpacd x1"),
+        (Some(encode::line_size_log(x(1))), "mrs x1, dczid_el0"),
+        (Some(encode::store_vector(9, x(1))), "str z9, [x1]"),
+        (Some(encode::count_doublewords(x(1))), "cntd x1"),
         (Some(encode::store_predicate(p)), "str p15, [sp]"),
         (Some(encode::load_predicate(p)), "ldr p15, [sp]"),
         (Some(encode::all_true(p, 2)), "ptrue p15.s"),
@@ -248,6 +257,54 @@ fn accesses_are_those_that_capstone_prints() {
         }
     }
     assert!(compared > ROUNDS / 20);
+}
+
+#[test]
+fn gathers_are_those_that_capstone_prints() {
+    let mut compared = 0;
+    for (word, text) in instructions(5) {
+        let (mnemonic, operands) = text.split_once(' ').unwrap_or((&text, ""));
+        let address = operands.rsplit_once('[').map_or("", |it| it.1);
+        let is_plain = ["ld1", "st1"].iter().any(|it| mnemonic.starts_with(it));
+        let gather = Gather::of(word);
+        assert_eq!(
+            gather.is_some(),
+            is_plain && address.contains('z') && !address.contains("zr"),
+            "{text}"
+        );
+        let Some(gather) = gather else { continue };
+
+        let operand = gather.operand(x(0));
+        let amount = address
+            .find('#')
+            .map_or(0, |at| number(address[at..].trim_end_matches(']')));
+        let printed = match address.starts_with('z') {
+            true => (1, amount),
+            false => (1 << amount, 0),
+        };
+        assert_eq!(
+            (operand.scale, operand.displacement.into()),
+            printed,
+            "{text}"
+        );
+        let extensions = [
+            ("sxtw", Extension::Signed(32)),
+            ("uxtw", Extension::Unsigned(32)),
+        ];
+        let extension = extensions.iter().find(|it| address.contains(it.0));
+        assert_eq!(
+            operand.extension,
+            extension.map_or(Extension::None, |it| it.1),
+            "{text}"
+        );
+        assert_eq!(gather.is_wide, address.contains(".d"), "{text}");
+        assert!(
+            mnemonic.ends_with(['b', 'h', 'w', 'd'][gather.stored as usize]),
+            "{text}"
+        );
+        compared += 1;
+    }
+    assert!(compared > ROUNDS / 200);
 }
 
 fn printed_size(word: Word, mnemonic: &str, registers: &str) -> Option<u16> {

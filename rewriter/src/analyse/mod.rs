@@ -1,5 +1,6 @@
 //! Works out, for one function, where control goes and what registers hold.
 
+pub mod derived;
 mod flags;
 mod function;
 mod graph;

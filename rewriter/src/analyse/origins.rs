@@ -90,14 +90,10 @@ impl Origins {
             Operation::Compute { to, value } if points_into(before.image, &value) => {
                 self.image |= to
             }
-            Operation::Page { to } => self.image |= to,
-            Operation::Constant { to }
-                if instruction
-                    .reference
-                    .is_some_and(|it| !program.globals.watches(it)) =>
-            {
-                self.image |= to
-            }
+            Operation::Page { .. } | Operation::Constant { .. }
+                if program.globals.watches_result(instruction) => {}
+            Operation::Page { to, .. } => self.image |= to,
+            Operation::Constant { to } if instruction.reference.is_some() => self.image |= to,
             Operation::Constant { to }
                 if instruction
                     .immediate

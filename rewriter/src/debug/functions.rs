@@ -157,8 +157,10 @@ impl<'a> Collector<'_, 'a> {
         let is_unoptimised = |compiler: &Compiler| match compiler {
             Compiler::Gcc => true,
             Compiler::Clang => {
+                // Where calls push nothing, even an unoptimised leaf has no frame pointer.
+                let frame_pointer = LocalBase::Register(self.convention.frame_pointer);
                 !ALL_CALLS.iter().any(|&it| entry.has_attr(it))
-                    && frame_base == Some(LocalBase::Register(self.convention.frame_pointer))
+                    && (frame_base == Some(frame_pointer) || self.convention.entry_stack_depth == 0)
             }
         };
         self.found.push(Found {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use weavec_arch::buffer::{Assembled, FUNCTION_ALIGNMENT, Target};
+use weavec_arch::buffer::{Assembled, FUNCTION_ALIGNMENT, FixupKind, Target};
 use weavec_arch::{Address, Architecture, Routine, Shape, TableFormat};
 use weavec_loader::abi::Entry;
 use weavec_loader::descriptor::Descriptor;
@@ -14,6 +14,7 @@ use weavec_loader::descriptor::Descriptor;
 use super::PartCopy;
 use crate::globals::Globals;
 use crate::lift::Lifted;
+use crate::plan::jump_sizes;
 use crate::program::Program;
 
 /// What a word among the added pointers holds once the image is loaded.
@@ -39,6 +40,10 @@ pub struct Layout<'a> {
     pub routines: Vec<(Routine, Assembled, Placement)>,
     pub slots: BTreeMap<Slot, Address>,
     pub thunk_addresses: HashMap<Shape, Address>,
+    /// For each place in the original that a copy's branch cannot reach, a far jump to it. They lie
+    /// among the thunks, which have no frame either.
+    pub veneers: BTreeMap<Address, Address>,
+    pub jump_sizes: [usize; 2],
     pub pointers: Range<Address>,
     pub code: Range<Address>,
     pub stubs: Range<Address>,
@@ -136,6 +141,19 @@ impl<'a> Layout<'a> {
                 .into_iter()
                 .map(|shape| (shape, cursor.take(A::THUNK_SIZE, stub_size))),
         );
+        let jump_sizes @ [near, far] = jump_sizes::<A>(program);
+        let mut veneers = BTreeMap::new();
+        let all_code =
+            (copies.iter().map(|it| &it.assembled)).chain(routines.iter().map(|it| &it.1));
+        let fixups = all_code.flat_map(|code| &code.fixups);
+        for fixup in fixups.filter(|it| it.kind == FixupKind::Branch && near != far) {
+            let original = match fixup.target {
+                Target::Copy(at) if place_of(lifted, copies, at).is_none() => at,
+                Target::Original(at) => at,
+                _ => continue,
+            };
+            (veneers.entry(original)).or_insert_with(|| cursor.take(far, stub_size));
+        }
         let thunks = stubs.end..cursor.0;
 
         let descriptor = cursor.take(size_of::<Descriptor>(), program.page_size);
@@ -148,6 +166,8 @@ impl<'a> Layout<'a> {
             routines,
             slots,
             thunk_addresses,
+            veneers,
+            jump_sizes,
             pointers,
             code,
             stubs,
@@ -165,26 +185,10 @@ impl<'a> Layout<'a> {
 
     /// The copy of the instruction at `address`, or `address` itself if it has none.
     pub fn copy_of(&self, address: Address) -> Address {
-        let found = || {
-            let part = self.lifted.part_at(address)?;
-            let index = self
-                .copies
-                .binary_search_by_key(&part, |copy| copy.part)
-                .ok()?;
-            let copy = &self.copies[index];
-            let original = (address - self.original_start(copy)) as u32;
-            let place = match original {
-                0 => copy.places.first().filter(|first| first.original == 0)?,
-                _ => {
-                    &copy.places[copy
-                        .places
-                        .binary_search_by_key(&original, |place| place.original)
-                        .ok()?]
-                }
-            };
-            Some(self.placements[index].start + place.offset.into())
-        };
-        found().unwrap_or(address)
+        let place = place_of(self.lifted, self.copies, address);
+        place.map_or(address, |(copy, offset)| {
+            self.placements[copy].start + offset.into()
+        })
     }
 
     pub fn routine_address(&self, wanted: impl Fn(&Routine) -> bool) -> Option<Address> {
@@ -211,6 +215,18 @@ impl<'a> Layout<'a> {
             Target::Descriptor => self.descriptor,
         }
     }
+}
+
+/// Which copy has the instruction at `address`, and at what offset.
+fn place_of(lifted: &Lifted, copies: &[PartCopy], address: Address) -> Option<(usize, u32)> {
+    let part = lifted.part_at(address)?;
+    let index = copies.binary_search_by_key(&part, |copy| copy.part).ok()?;
+    let places = &copies[index].places;
+    let place = match (address - lifted.parts[part].range.start) as u32 {
+        0 => places.first().filter(|first| first.original == 0)?,
+        original => &places[(places.binary_search_by_key(&original, |it| it.original)).ok()?],
+    };
+    Some((index, place.offset))
 }
 
 fn slot_of(target: Target) -> Option<Slot> {

@@ -158,6 +158,9 @@ fn write_code<A: Architecture>(layout: &Layout) -> Result<Section> {
             layout.slots[&Slot::Import(shape.entry())],
         )?;
     }
+    for (&target, &at) in &layout.veneers {
+        A::write_entry_jump(&mut section.at(at)[..layout.jump_sizes[1]], at, target)?;
+    }
     Ok(section)
 }
 
@@ -173,6 +176,8 @@ fn place<A: Architecture>(
         let target = layout
             .resolve(fixup.target, code, placement)
             .offset(fixup.addend);
+        let veneer = (layout.veneers.get(&target)).filter(|_| fixup.kind == FixupKind::Branch);
+        let target = veneer.copied().unwrap_or(target);
         let field = placement.start + fixup.offset.into();
         fixup
             .kind
@@ -192,7 +197,7 @@ fn write_patch<A: Architecture>(
     at: Address,
     redirect: Redirect,
 ) -> Result<Section> {
-    let [near, far] = A::ENTRY_JUMP_SIZES;
+    let [near, far] = layout.jump_sizes;
     let (length, target) = match redirect {
         Redirect::ToCopy(entry) => (far, layout.copy_of(entry)),
         Redirect::ToHop(hop) => (near, hop),

@@ -6,14 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use weavec_arch::{Architecture, Flow, FrameStep, Operand, Operation, Register, StackAllocation};
-use weavec_loader::abi::Entry;
-use weavec_loader::frames::{ALLOCATION_DATA, ALLOCATION_OVERHEAD, Allocations};
+use weavec_arch::{Architecture, Flow, FrameStep, Operand, Operation, Register};
 
+use super::allocations::Allocator;
 use super::depth::{Depths, Movement, leaves};
 use super::layout::Layout;
 use super::references::{Reference, Use};
-use super::{Edit, Obstacle};
+use super::{Edit, Obstacle, add};
 use crate::analyse::{Analysis, Jump};
 
 struct Editor<'a> {
@@ -21,8 +20,7 @@ struct Editor<'a> {
     depths: &'a Depths,
     layout: &'a Layout,
     sp: Register,
-    /// The frame's `Allocations`, from the frame pointer.
-    allocations: Option<Operand>,
+    allocations: Option<Allocator<'a>>,
     edits: BTreeMap<usize, Edit>,
 }
 
@@ -34,15 +32,7 @@ pub fn plan<A: Architecture>(
     layout: &Layout,
 ) -> Result<(BTreeMap<usize, Edit>, Vec<i32>), Obstacle> {
     let function = analysis.function;
-    let frame_pointer = depths
-        .allocations
-        .keys()
-        .next()
-        .and_then(|&index| function.cfa(index));
-    let allocations = layout
-        .allocations()
-        .zip(frame_pointer)
-        .map(|(at, (register, cfa))| Operand::at(register, (at + cfa) as i32));
+    let allocations = Allocator::new::<A>(analysis, depths, layout, 0)?;
     let mut editor = Editor {
         analysis,
         depths,
@@ -74,8 +64,8 @@ pub fn plan<A: Architecture>(
             return Err(Obstacle::StackPointer);
         }
     }
-    for (&write, allocation) in &depths.allocations {
-        editor.surround_allocation::<A>(write, allocation)?;
+    if let Some(allocations) = &editor.allocations {
+        allocations.surround_all(&mut editor.edits)?;
     }
     Ok((editor.edits, growth))
 }
@@ -93,39 +83,10 @@ impl Editor<'_> {
         self.edits.entry(index).or_default()
     }
 
-    fn add(register: Register, amount: i64) -> Option<FrameStep> {
-        (amount != 0).then_some(FrameStep::Add {
-            register,
-            amount: amount as i32,
-        })
-    }
-
     /// Fills the redzones, from a stack pointer that the original has at `offset`.
     fn fill(&self, offset: i64, poison: bool) -> FrameStep {
-        self.fill_from(self.sp, offset - self.layout.growth(), poison)
-    }
-
-    fn fill_from(&self, base: Register, base_offset: i64, poison: bool) -> FrameStep {
-        let place = |zone: std::ops::Range<i64>| {
-            (
-                Operand::at(base, (zone.start - base_offset) as i32),
-                (zone.end - zone.start) as u32,
-            )
-        };
-        FrameStep::Fill {
-            places: self.layout.redzones().into_iter().map(place).collect(),
-            poison,
-        }
-    }
-
-    fn release(&self, first: Operand, indirect: bool, less: u32) -> Option<FrameStep> {
-        Some(FrameStep::Call {
-            entry: Entry::Release,
-            first,
-            indirect,
-            less: less as i32,
-            allocations: self.allocations?,
-        })
+        self.layout
+            .fill(self.sp, offset - self.layout.growth(), poison)
     }
 
     /// For a leaf that never moves its stack pointer.
@@ -141,7 +102,7 @@ impl Editor<'_> {
         if function.arrivals[depths.entry].jumps > 0 || may_leave || function.parts.len() > 1 {
             return Err(Obstacle::SharedFrame);
         }
-        let steps = Self::add(self.sp, -growth)
+        let steps = add(self.sp, -growth)
             .into_iter()
             .chain([self.fill(depths.body, true)]);
         self.edit(depths.entry).before.extend(steps);
@@ -154,7 +115,7 @@ impl Editor<'_> {
             }
             let steps = [self.fill(depths.body, false)]
                 .into_iter()
-                .chain(Self::add(self.sp, growth));
+                .chain(add(self.sp, growth));
             self.edit(index).before.extend(steps);
         }
         Ok(())
@@ -179,20 +140,14 @@ impl Editor<'_> {
                 if instruction.access.is_some() {
                     return Err(Obstacle::StackPointer);
                 }
-                edit.before.extend(Self::add(sp, -early));
-                edit.after.extend(Self::add(sp, early - grown_after));
+                edit.before.extend(add(sp, -early));
+                edit.after.extend(add(sp, early - grown_after));
                 edit.after.push(self.fill(to, true));
-                let first = self
-                    .allocations
-                    .filter(|_| to == self.depths.body)
-                    .map(|_| Operand::at(sp, 0));
-                edit.after.extend(first.map(|at| FrameStep::Store {
-                    at,
-                    register: sp,
-                    less: 0,
-                }));
-                if self.allocations.is_some() && first.is_none() {
-                    return Err(Obstacle::StackPointer);
+                if let Some(allocations) = &self.allocations {
+                    if to != self.depths.body {
+                        return Err(Obstacle::StackPointer);
+                    }
+                    edit.after.push(allocations.start(to));
                 }
             }
             Movement::By(_) if grown_before > grown_after => {
@@ -202,13 +157,13 @@ impl Editor<'_> {
                     0
                 };
                 edit.before.push(self.fill(from, false));
-                edit.before.extend(Self::add(sp, grown_before - late));
-                edit.after.extend(Self::add(sp, late));
+                edit.before.extend(add(sp, grown_before - late));
+                edit.after.extend(add(sp, late));
             }
             Movement::To(_) if grown_before < grown_after => return Err(Obstacle::StackPointer),
             Movement::To(_) if grown_before != 0 => {
                 edit.before
-                    .extend(self.allocations.and_then(|all| self.release(all, false, 0)));
+                    .extend(self.allocations.as_ref().map(Allocator::release_all));
                 if grown_after == 0 {
                     // After an allocation only the frame pointer is at a known place.
                     let (base, cfa) = self
@@ -216,9 +171,9 @@ impl Editor<'_> {
                         .function
                         .cfa(index)
                         .ok_or(Obstacle::StackPointer)?;
-                    edit.before.push(self.fill_from(base, -cfa, false));
+                    edit.before.push(layout.fill(base, -cfa, false));
                 } else {
-                    edit.after.extend(Self::add(sp, -grown_after));
+                    edit.after.extend(add(sp, -grown_after));
                 }
             }
             Movement::Restore => {
@@ -227,10 +182,10 @@ impl Editor<'_> {
                     (_, Some(access)) => (self.moved_operand(index, access.operand)?, true),
                     _ => return Err(Obstacle::StackPointer),
                 };
-                edit.before
-                    .extend(self.release(saved.0, saved.1, ALLOCATION_DATA));
-                edit.after
-                    .extend(Self::add(sp, -i64::from(ALLOCATION_DATA)));
+                let allocations = self.allocations.as_ref().ok_or(Obstacle::StackPointer)?;
+                let (release, lower) = allocations.restore(saved.0, saved.1);
+                edit.before.push(release);
+                edit.after.extend(add(sp, -lower));
             }
             _ => return Ok(()),
         }
@@ -272,12 +227,12 @@ impl Editor<'_> {
             | Use::Formed {
                 in_operand: true, ..
             } => edit.displacement = distance as i32,
-            Use::Formed { to, .. } => edit.after.extend(Self::add(to, distance)),
+            Use::Formed { to, .. } => edit.after.extend(add(to, distance)),
             Use::FramePointer => {
                 let Operation::Compute { to, .. } = instruction.operation else {
                     return Err(Obstacle::StackPointer);
                 };
-                edit.after.extend(Self::add(to, distance));
+                edit.after.extend(add(to, distance));
             }
             // The stack pointer steps over the lowest gap, which the red zone keeps from signals.
             Use::Value
@@ -296,125 +251,11 @@ impl Editor<'_> {
                         .map_or(Ok(()), |_| Err(Obstacle::AmbiguousAddress))?;
                     edit.displacement -= distance as i32;
                 }
-                edit.before.extend(Self::add(sp, distance));
-                edit.after.extend(Self::add(sp, -distance));
+                edit.before.extend(add(sp, distance));
+                edit.after.extend(add(sp, -distance));
             }
             Use::Value => return Err(Obstacle::AmbiguousAddress),
         }
-        Ok(())
-    }
-
-    /// Whether the frame is grown, and its frame pointer set up, on reaching an instruction.
-    fn has_frame(&self, index: usize) -> bool {
-        let base = self
-            .analysis
-            .function
-            .cfa(index)
-            .map(|(register, _)| register);
-        self.growth_at(self.depths.at[index]) != 0
-            && base == self.allocations.and_then(|at| at.base)
-    }
-
-    /// Where an allocation's size goes. It may be worked out in the prologue, when its place is
-    /// still under the stack pointer, and safe only within the red zone.
-    fn pending_size<A: Architecture>(&self, index: usize) -> Option<Operand> {
-        let field = std::mem::offset_of!(Allocations, pending_size) as i64;
-        if self.has_frame(index) {
-            return self.allocations?.moved(field);
-        }
-        let depth = self.depths.at[index];
-        let distance = self.layout.allocations()? + field - (depth? - self.growth_at(depth));
-        Operand::at(self.sp, 0)
-            .moved(distance)
-            .filter(|_| distance >= -A::CONVENTION.red_zone)
-    }
-
-    /// The program sees its stack pointer at the newest allocation's data, above its left redzone.
-    fn surround_allocation<A: Architecture>(
-        &mut self,
-        write: usize,
-        allocation: &StackAllocation,
-    ) -> Result<(), Obstacle> {
-        let (sp, subtraction, analysis) = (self.sp, allocation.subtraction, self.analysis);
-        let newest = self.allocations.ok_or(Obstacle::StackPointer)?;
-        // A size that the program reads again may be how it finds the data, or how much it uses.
-        let size_is_kept = !allocation.is_negated
-            && analysis
-                .function
-                .next(subtraction)
-                .is_some_and(|next| analysis.read_here().before(next).contains(allocation.size));
-        let is_aligned = self.depths.body % 16 == 0;
-        if self.depths.at[write] != Some(self.depths.body)
-            || !is_aligned
-            || size_is_kept && allocation.pointer != sp
-        {
-            return Err(Obstacle::StackPointer);
-        }
-        let is_undisturbed = |&(at, ..): &(usize, Register, i32)| {
-            let between = &analysis.function.instructions[at + 1..subtraction];
-            let mut others = self
-                .depths
-                .allocations
-                .values()
-                .filter(|other| other.subtraction != subtraction);
-            between.iter().all(|step| {
-                step.changes.contains(allocation.size) || !step.reads.contains(allocation.size)
-            }) && !others.any(|other| {
-                (at..write).contains(&other.subtraction)
-                    || other
-                        .request
-                        .is_some_and(|(other, ..)| (at..write).contains(&other))
-            })
-        };
-        let request = allocation
-            .request
-            .filter(|request| !size_is_kept && is_undisturbed(request));
-        let (at, store) = (request
-            .into_iter()
-            .chain([(subtraction, allocation.size, 0)]))
-        .find_map(|(at, register, less)| {
-            Some((
-                at,
-                FrameStep::Store {
-                    at: self.pending_size::<A>(at)?,
-                    register,
-                    less,
-                },
-            ))
-        })
-        .filter(|_| self.has_frame(subtraction))
-        .ok_or(Obstacle::StackPointer)?;
-        self.edit(at).before.push(store);
-
-        let steps = [FrameStep::Store {
-            at: newest,
-            register: sp,
-            less: 0,
-        }]
-        .into_iter();
-        let overhead = i64::from(ALLOCATION_OVERHEAD);
-        let room = if allocation.is_negated {
-            Self::add(allocation.size, overhead)
-        } else {
-            Self::add(allocation.pointer, -overhead)
-        };
-        self.edit(subtraction).before.extend(steps.chain(room));
-        let edit = self.edit(write);
-        edit.after.extend(Self::add(
-            sp,
-            if allocation.pointer == sp {
-                0
-            } else {
-                -i64::from(ALLOCATION_DATA)
-            },
-        ));
-        edit.after.push(FrameStep::Call {
-            entry: Entry::Allocate,
-            first: Operand::at(sp, 0),
-            indirect: false,
-            less: 0,
-            allocations: newest,
-        });
         Ok(())
     }
 }

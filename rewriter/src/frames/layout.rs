@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use weavec_loader::frames::Allocations;
+use weavec_arch::{FrameStep, Operand, Register};
+use weavec_loader::frames::{ALLOCATION_DATA, Allocations};
 
 use super::{Description, Variable};
 use crate::debug::DebugFunction;
 
+#[derive(Default)]
 pub struct Layout {
     /// From the top down, each with the size of its gap.
     pub cuts: Vec<(i64, i64)>,
@@ -30,6 +32,13 @@ impl Layout {
 
     pub fn growth(&self) -> i64 {
         self.shift(i64::MIN)
+    }
+
+    /// Makes the lowest gap the one at `floor`, under which the allocations will lie.
+    pub fn add_allocations(&mut self, floor: i64) {
+        self.cuts.retain(|(cut, _)| *cut > floor);
+        self.cuts.push((floor, ALLOCATION_DATA.into()));
+        self.has_allocations = true;
     }
 
     /// Where the frame keeps its [`Allocations`], which take the bottom of the lowest gap.
@@ -57,6 +66,16 @@ impl Layout {
         });
         gaps.chain(self.padding.iter().map(|padding| self.moved(padding)))
             .collect()
+    }
+
+    /// Fills the redzones, from a register that points to `offset`.
+    pub fn fill(&self, base: Register, offset: i64, poison: bool) -> FrameStep {
+        let place = |zone: Range<i64>| {
+            let start = Operand::at(base, (zone.start - offset) as i32);
+            (start, (zone.end - zone.start) as u32)
+        };
+        let places = self.redzones().into_iter().map(place).collect();
+        FrameStep::Fill { places, poison }
     }
 
     pub fn describe(&self, debug: Option<&DebugFunction>) -> Description {

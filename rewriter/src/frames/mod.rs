@@ -4,6 +4,7 @@
 //! an offset at which a gap of poison is inserted; everything under it moves down. Nothing is cut
 //! unless every reference to the frame is known to belong to one side.
 
+mod allocations;
 mod cuts;
 mod depth;
 mod edits;
@@ -15,8 +16,9 @@ mod table;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use weavec_arch::{Address, Architecture, Decode, FrameStep};
+use weavec_arch::{Address, Architecture, Decode, FrameStep, Register};
 
+pub use cuts::unoptimised_by;
 pub use table::FrameTables;
 
 use crate::analyse::{Analysis, FunctionPart};
@@ -56,6 +58,12 @@ pub struct Edit {
     /// Added to its memory operand.
     pub displacement: i32,
     pub after: Vec<FrameStep>,
+}
+
+/// The step that adds to a register, unless that is nothing.
+fn add(register: Register, amount: i64) -> Option<FrameStep> {
+    let amount = amount as i32;
+    (amount != 0).then_some(FrameStep::Add { register, amount })
 }
 
 #[derive(Clone)]
@@ -137,6 +145,7 @@ pub fn protect<A: Architecture>(
             &references,
             debug,
             lifted.stack_alignment,
+            cuts::Precision::finest::<A>(analysis.function, debug),
         )?;
         let Some(layout) = layout else {
             return Ok(Frame::default());

@@ -9,18 +9,21 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use weavec_arch::{
-    AccessForm, Address, Architecture, Flow, Instruction, Operand, Operation, Register,
+    AccessForm, Address, Architecture, Flow, Instruction, Operand, Operation, Register, RegisterSet,
 };
 use weavec_loader::globals::REDZONE_REACH;
 
 use super::area::Area;
 use super::objects::Object;
 use crate::debug::Compiler;
+use crate::frames::unoptimised_by;
 use crate::lift::{Lifted, Part, decode_part};
 use crate::program::{Addresses, Program, size};
 
 /// How far into an array of structures GCC's address of a field is trusted.
 const FURTHEST_FIELD: u64 = 32;
+/// What two short immediates can add, with room for an access's own displacement.
+const LONGEST_SHORT_SHIFT: i64 = (16 << 20) - (64 << 10);
 
 pub struct Site {
     pub instruction: Address,
@@ -38,12 +41,13 @@ pub fn find<A: Architecture>(
     area: &mut Area,
 ) -> Vec<Site> {
     let in_part = |part: &Part| {
-        let compiler = program.debug.function(part.range.start)?.unoptimised?;
+        let debug = program.debug.function(part.range.start);
+        let debug = debug.filter(|it| it.unoptimised.is_some() && part.survey.is_clean)?;
         let decoder = &mut A::decoder(&program.segments);
         let instructions = decode_part(program, &part.range, &[], decoder);
-        let is_plain = part.survey.is_clean && has_frame_pointer::<A>(&instructions);
-        let accesses = is_plain.then(|| indexed_accesses(&instructions, compiler))?;
-        let bound = |(at, base)| Some((at, bounds(objects, base, compiler)?));
+        let compiler = unoptimised_by::<A>(debug, &instructions)?;
+        let accesses = indexed_accesses::<A>(&instructions, compiler);
+        let bound = |(at, sum)| Some((at, bounds(objects, sum, compiler)?));
         Some(Vec::from_iter(accesses.into_iter().filter_map(bound)))
     };
     let all: Vec<_> = (lifted.parts.par_iter().filter_map(in_part).flatten_iter()).collect();
@@ -54,21 +58,14 @@ pub fn find<A: Architecture>(
         let (length, phase) = (size(&bounds), bounds.start.0 % REDZONE_REACH);
         let place = || area.add(length, REDZONE_REACH, phase, &[]);
         let mirror = (*mirrors.entry((length, phase)).or_insert_with(place))?;
-        Some(Site {
+        let shift = mirror - bounds.start;
+        (A::NAMES_DATA_DIRECTLY || shift < LONGEST_SHORT_SHIFT).then_some(Site {
             instruction,
-            shift: mirror - bounds.start,
+            shift,
             bounds,
         })
     };
     all.into_iter().filter_map(site).collect()
-}
-
-fn has_frame_pointer<A: Architecture>(instructions: &[Instruction]) -> bool {
-    let set_up = Operation::Compute {
-        to: A::CONVENTION.frame_pointer,
-        value: Operand::at(A::CONVENTION.stack_pointer, 0),
-    };
-    instructions.iter().take(4).any(|it| it.operation == set_up)
 }
 
 /// An address that the code formed, with something perhaps added to it.
@@ -76,12 +73,18 @@ fn has_frame_pointer<A: Architecture>(instructions: &[Instruction]) -> bool {
 struct Sum {
     base: Address,
     has_variable: bool,
+    /// GCC added the variable beforehand, which is a subscript only of an array of aggregates.
+    is_early: bool,
 }
 
 /// Each access at a formed address plus a variable, all within one block, with that address.
-fn indexed_accesses(instructions: &[Instruction], compiler: Compiler) -> Vec<(Address, Address)> {
+fn indexed_accesses<A: Architecture>(
+    instructions: &[Instruction],
+    compiler: Compiler,
+) -> Vec<(Address, Sum)> {
     let joins = Addresses::from_iter(instructions.iter().filter_map(|it| it.flow.target()));
     let (mut held, mut found) = (Vec::<(Register, Sum)>::new(), Vec::new());
+    let mut just_changed = RegisterSet::EMPTY;
     for instruction in instructions {
         if joins.contains(instruction.address) {
             held.clear();
@@ -101,9 +104,7 @@ fn indexed_accesses(instructions: &[Instruction], compiler: Compiler) -> Vec<(Ad
         };
         let access = instruction.access.filter(|it| it.form == AccessForm::Plain);
         let touched = access.and_then(|it| sum(it.operand));
-        found.extend(
-            (touched.filter(|it| it.has_variable)).map(|it| (instruction.address, it.base)),
-        );
+        found.extend((touched.filter(|it| it.has_variable)).map(|it| (instruction.address, it)));
 
         let result = match (instruction.operation, instruction.reference) {
             (Operation::Constant { to }, Some(base)) => Some((
@@ -111,6 +112,7 @@ fn indexed_accesses(instructions: &[Instruction], compiler: Compiler) -> Vec<(Ad
                 Sum {
                     base,
                     has_variable: false,
+                    is_early: false,
                 },
             )),
             // GCC leaves the sum to the access only for an array's own subscript. It adds to a
@@ -118,16 +120,35 @@ fn indexed_accesses(instructions: &[Instruction], compiler: Compiler) -> Vec<(Ad
             (Operation::Compute { to, value }, None) if compiler == Compiler::Clang => {
                 sum(value).map(|sum| (to, sum))
             }
+            // Where an access cannot scale by an element's size, it scales the subscript last.
+            (Operation::Compute { to, value }, None)
+                if !A::NAMES_DATA_DIRECTLY
+                    && value.index == Some(to)
+                    && just_changed.contains(to) =>
+            {
+                let sum = in_register(value.base).and(sum(value));
+                sum.map(|sum| {
+                    (
+                        to,
+                        Sum {
+                            is_early: true,
+                            ..sum
+                        },
+                    )
+                })
+            }
             _ => None,
         };
+        just_changed = instruction.changes;
         held.retain(|it| instruction.flow == Flow::Next && !instruction.changes.contains(it.0));
         held.extend(result);
     }
     found
 }
 
-/// What code may reach by adding a variable to `base`.
-fn bounds(objects: &[&Object], base: Address, compiler: Compiler) -> Option<Range<Address>> {
+/// What code may reach by adding a variable to the sum's base.
+fn bounds(objects: &[&Object], sum: Sum, compiler: Compiler) -> Option<Range<Address>> {
+    let base = sum.base;
     let index = objects.partition_point(|it| it.range.end <= base);
     let object = (objects.get(index)).filter(|it| it.range.contains(&base) && it.is_bounded())?;
     let offset = (base - object.range.start) as u64;
@@ -137,7 +158,9 @@ fn bounds(objects: &[&Object], base: Address, compiler: Compiler) -> Option<Rang
 
     // GCC puts the constant subscripts in the address, so `rows[i][-1]` forms one that lies before
     // its array.
-    let element = object.element?;
+    let element = object
+        .element
+        .filter(|it| it.is_aggregate || !sum.is_early)?;
     let is_field = element.is_aggregate && offset < element.size.min(FURTHEST_FIELD);
     let precedes_next = (objects[index + 1..].iter().take(FURTHEST_FIELD as usize))
         .any(|next| (next.element).is_some_and(|it| next.range.start - base <= it.size as i64));

@@ -4,6 +4,7 @@
 //! that they move to ([`moves`]). Where there is no room for one, [`mirrors`] may stand in.
 
 mod area;
+mod bases;
 mod counts;
 mod data;
 mod mirrors;
@@ -24,7 +25,7 @@ pub use data::{Binding, Data, DataSection, DataSymbol};
 use crate::emit::Section;
 use crate::error::Result;
 use crate::lift::Lifted;
-use crate::program::{Program, Ranges, size};
+use crate::program::{Addresses, Program, Ranges, size};
 use area::Area;
 use moves::{BIAS_REACH, Move, Reach};
 use objects::Object;
@@ -50,6 +51,8 @@ pub struct Globals {
     moves: Vec<Move>,
     /// The objects that have a redzone, with their surroundings.
     watched: Ranges,
+    /// The instructions that set a base from which code forms a watched address.
+    watched_bases: Addresses,
 }
 
 impl Globals {
@@ -71,6 +74,12 @@ impl Globals {
     /// Whether accesses through an address that code forms need checks, although it is the image's.
     pub fn watches(&self, address: Address) -> bool {
         self.watched.contains(address)
+    }
+
+    /// The same for the address that an instruction puts in a register, and any sum of it.
+    pub fn watches_result(&self, instruction: &Instruction) -> bool {
+        instruction.reference.is_some_and(|it| self.watches(it))
+            || self.watched_bases.contains(instruction.address)
     }
 }
 
@@ -103,7 +112,7 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
     }
 
     let reach = |object| match references.are_complete {
-        true => moves::reach(object, references),
+        true => moves::reach::<A>(object, references),
         false => Reach::ByAddress,
     };
     let reached = Vec::from_iter(objects.iter().map(|object| (object, reach(object))));
@@ -112,9 +121,9 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
     let wanted = Ranges::new(exposed.map(|(it, _)| around(&it.range, REDZONE_REACH)));
     let candidates = reached.iter().copied().filter(|_| !data.exports_bounds);
     let mut area = Area::at(program.free_space);
-    globals.moves = moves::choose(program, candidates, &wanted, &mut area);
+    globals.moves = moves::choose::<A>(program, candidates, &wanted, &mut area);
     globals.patches = moves::patch_code::<A>(program, &globals.moves, references)?;
-    if program.position_independent && A::NAMES_DATA_DIRECTLY {
+    if program.position_independent || !A::NAMES_DATA_DIRECTLY {
         let stays = |it: &&Object| globals.place_of(it.range.start) == it.range.start;
         let staying = Vec::from_iter(objects.iter().filter(stays));
         globals.mirrored = mirrors::find::<A>(program, lifted, &staying, &mut area);
@@ -132,6 +141,11 @@ fn plan<A: Architecture>(program: &Program, lifted: &Lifted) -> Result<Globals> 
     let beside_objects = unused.without(&unused.without(&globals.watched));
     globals.redzones = Ranges::new(beside_objects.iter().cloned().chain(in_area));
     globals.area = area;
+    if !A::NAMES_DATA_DIRECTLY {
+        let formed = references.all().iter().filter(|it| !it.is_access());
+        let watched = formed.filter(|it| globals.watched.size_within(&it.bytes()) > 0);
+        globals.watched_bases = watched.map(|it| it.origin).collect();
+    }
 
     let is_sealed = |at| program.constant.contains(at) && !program.segments.from(at).is_empty();
     let sealed = (globals.redzones.iter()).filter(|it| is_sealed(it.start));

@@ -34,14 +34,18 @@ pub enum Reach {
     ByAddress,
 }
 
-pub fn reach(object: &Object, references: &References) -> Reach {
+pub fn reach<A: Architecture>(object: &Object, references: &References) -> Reach {
     let Range { start, end } = object.range;
     let is_inside = |bytes: Range<Address>| start <= bytes.start && bytes.end <= end;
     let is_unmentioned = |range| references.to(range).next().is_none();
     match object.binding {
         Binding::LookedUp if is_unmentioned(start..end) => Reach::ByName,
         // A linker can be told to bind an export locally, and leaves no record of that.
-        Binding::Exported if object.is_scalar && is_unmentioned(start..end) => Reach::ByName,
+        Binding::Exported
+            if A::NAMES_DATA_DIRECTLY && object.is_scalar && is_unmentioned(start..end) =>
+        {
+            Reach::ByName
+        }
         Binding::Exported
             if is_unmentioned(start..end)
                 && (references.to(start.offset(-BIAS_REACH)..end + REDZONE_REACH))
@@ -59,7 +63,7 @@ pub fn reach(object: &Object, references: &References) -> Reach {
 }
 
 /// Sorted. `wanted` is where a redzone would be of use.
-pub fn choose<'a>(
+pub fn choose<'a, A: Architecture>(
     program: &Program,
     objects: impl Iterator<Item = (&'a Object<'a>, Reach)>,
     wanted: &Ranges,
@@ -67,7 +71,8 @@ pub fn choose<'a>(
 ) -> Vec<Move> {
     let may_move = |(object, reach): &(&Object, Reach)| {
         let is_worthwhile = match reach {
-            Reach::Directly => wanted.size_within(&object.range) > 0,
+            // A shared base cannot be patched for one object.
+            Reach::Directly => A::NAMES_DATA_DIRECTLY && wanted.size_within(&object.range) > 0,
             Reach::ByName => true,
             Reach::ByAddress => false,
         };

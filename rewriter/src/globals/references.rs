@@ -6,18 +6,19 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use weavec_arch::{AccessForm, Address, Architecture, Decode, Instruction};
+use weavec_arch::{AccessForm, Address, Architecture, Decode, Instruction, Operation};
 
+use super::bases;
 use crate::lift::{Lifted, Part, decode_part};
 use crate::program::{Program, Ranges};
 
 /// More than any instruction touches at a fixed address.
-const WIDEST_ACCESS: i64 = 1024;
+pub const WIDEST_ACCESS: u16 = 1024;
 
 #[derive(Clone, Copy)]
 pub struct Reference {
     pub target: Address,
-    /// The instruction or word of data.
+    /// The instruction that holds the address or its base, or the word of data.
     pub origin: Address,
     pub kind: Use,
     /// It comes from a function or variable whose DWARF is at hand, so the variables that it could
@@ -30,15 +31,15 @@ pub enum Use {
     /// An instruction touches this many bytes there.
     Accessed(u16),
     Formed,
-    /// Bytes that may not be an instruction would name it if they were.
-    Perhaps,
+    /// Code that cannot be followed may name any of this many bytes.
+    Perhaps(u16),
 }
 
 impl Reference {
     pub fn bytes(&self) -> Range<Address> {
         match self.kind {
-            Use::Accessed(size) => self.target..self.target + size.into(),
-            _ => self.target..self.target + 1,
+            Use::Accessed(size) | Use::Perhaps(size) => self.target..self.target + size.into(),
+            Use::Formed => self.target..self.target + 1,
         }
     }
 
@@ -50,7 +51,7 @@ impl Reference {
 pub struct References {
     /// Sorted by target.
     all: Vec<Reference>,
-    /// False if code adds offsets to its own address, as in the large code model, or to a shared base.
+    /// False if code adds offsets to its own address, as in the large code model.
     pub are_complete: bool,
 }
 
@@ -69,20 +70,21 @@ impl References {
         let clean = lifted.parts.iter().filter(|part| part.survey.is_clean);
         let unclear = (program.code).without(&Ranges::new(clean.map(|part| part.range.clone())));
         let in_unclear = unclear.par_iter().map_init(decoder, |decoder, range| {
-            let starts = (range.start.0..range.end.0).map(Address);
-            Vec::from_iter(starts.filter_map(|origin| {
-                Some(Reference {
-                    target: decoder.decode(origin)?.reference?,
-                    origin,
-                    kind: Use::Perhaps,
-                    is_described: false,
-                })
+            let named = bases::in_unclear(range, decoder).into_iter();
+            Vec::from_iter(named.map(|(target, origin)| Reference {
+                target,
+                origin,
+                kind: Use::Perhaps(1),
+                is_described: false,
             }))
         });
         let mut all: Vec<_> = in_parts.chain(in_unclear).flatten_iter().collect();
-        let are_complete = A::NAMES_DATA_DIRECTLY
-            && !(all.iter()).any(|it| it.target == it.origin && it.kind != Use::Perhaps);
-        all.retain(|it| wanted.contains(it.target));
+        let are_complete =
+            !(all.iter()).any(|it| it.target == it.origin && it.kind != Use::Perhaps(1));
+        if !A::NAMES_DATA_DIRECTLY {
+            all.extend(bases::in_functions::<A>(program, lifted, wanted));
+        }
+        all.retain(|it| wanted.size_within(&it.bytes()) > 0);
 
         let relocated = (program.data.pointers.iter()).map(|it| (it.slot, it.target));
         let words = (relocated.chain(absolute_words(program)))
@@ -104,16 +106,21 @@ impl References {
         Self { all, are_complete }
     }
 
+    pub fn all(&self) -> &[Reference] {
+        &self.all
+    }
+
     /// Those that name or touch any byte of `range`.
     pub fn to(&self, range: Range<Address>) -> impl Iterator<Item = &Reference> {
-        let first = (self.all).partition_point(|it| it.target - range.start < -WIDEST_ACCESS);
+        let first =
+            (self.all).partition_point(|it| it.target - range.start < -i64::from(WIDEST_ACCESS));
         (self.all[first..].iter())
             .take_while(move |it| it.target < range.end)
             .filter(move |it| range.start < it.bytes().end)
     }
 }
 
-fn has_dwarf(program: &Program, part: &Part) -> bool {
+pub fn has_dwarf(program: &Program, part: &Part) -> bool {
     program.debug.function(part.range.start).is_some()
 }
 
@@ -140,6 +147,8 @@ fn in_part(program: &Program, part: &Part, decoder: &mut impl Decode) -> Vec<Ref
                 .iter()
                 .any(|end| end.align_up(8) == at)
         };
+        let mut instructions = instructions;
+        instructions.retain(|it| !matches!(it.operation, Operation::Page { .. }));
         let repeats = (instructions.windows(2))
             .filter(|pair| pair[0].reference == pair[1].reference)
             .filter(|pair| pair[0].reference.is_some_and(is_end));

@@ -13,7 +13,7 @@ use weavec_arch::{Access, AccessForm, Architecture, Check, Filter, Operand, Regi
 use weavec_loader::abi::{Verb, WORD};
 
 pub use exclusive::is_between_exclusives;
-pub use redirects::{Redirect, plan_redirects};
+pub use redirects::{Redirect, jump_sizes, plan_redirects};
 
 use crate::Checks;
 use crate::analyse::{Analysis, Origins};

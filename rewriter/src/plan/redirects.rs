@@ -10,7 +10,7 @@ use std::ops::Range;
 use weavec_arch::{Address, Architecture, Decode, RegisterSet, Role};
 
 use crate::lift::{Lifted, Part};
-use crate::program::{Addresses, Program};
+use crate::program::{Addresses, Program, size};
 
 /// How far a near jump is trusted to reach.
 const NEAR_REACH: i64 = 120;
@@ -43,6 +43,17 @@ struct Planner<'a> {
     jumps: BTreeMap<Address, Redirect>,
     is_spare: Vec<bool>,
     far: usize,
+    alignment: usize,
+}
+
+/// The lengths of the near and the far jump. They are the same if a near one reaches every copy.
+pub fn jump_sizes<A: Architecture>(program: &Program) -> [usize; 2] {
+    /// Copies are seldom larger than this many times their originals.
+    const GROWTH: u64 = 4;
+    let ([near, far], code) = (A::ENTRY_JUMP_SIZES, program.code.span());
+    let furthest = program.free_space + GROWTH * size(&code);
+    let reaches = A::write_entry_jump(&mut vec![0; near], code.start, furthest.align_up(4));
+    [near, if reaches.is_ok() { near } else { far }]
 }
 
 /// The jumps by their address, and how many entries that the program mentions could get none.
@@ -50,7 +61,7 @@ pub fn plan_redirects<A: Architecture>(
     program: &Program,
     lifted: &Lifted,
 ) -> (BTreeMap<Address, Redirect>, u64) {
-    let [near, far] = A::ENTRY_JUMP_SIZES;
+    let [near, far] = jump_sizes::<A>(program);
     let decoder = &mut A::decoder(&program.segments);
     let unguarded = lifted
         .parts
@@ -66,6 +77,7 @@ pub fn plan_redirects<A: Architecture>(
         jumps: BTreeMap::new(),
         is_spare: vec![false; lifted.parts.len()],
         far,
+        alignment: A::INSTRUCTION_ALIGNMENT.into(),
     };
 
     let (mut cramped, mut missed) = (Vec::new(), Vec::new());
@@ -249,6 +261,7 @@ impl Planner<'_> {
                 };
                 let last = spare.end.min(reach.end).offset(-far);
                 (spare.start.max(reach.start).0..=last.0)
+                    .step_by(self.alignment)
                     .map(Address)
                     .find(is_free)
             })

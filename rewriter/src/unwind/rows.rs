@@ -164,10 +164,8 @@ impl Rows {
 
     /// Whether it starts a process or a thread, and so has no caller.
     pub fn is_outermost(&self) -> bool {
-        self.0[0]
-            .rules
-            .iter()
-            .any(|(_, rule)| matches!(rule, Step::Undefined(_)))
+        let mut rules = self.0.iter().take(2).flat_map(|row| row.rules.iter());
+        rules.any(|(_, rule)| matches!(rule, Step::Undefined(_)))
     }
 
     /// The lowest place, from the canonical frame address, where any register is saved. `None` if

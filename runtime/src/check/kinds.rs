@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Access;
+use super::{Access, repair};
 use crate::trace::Caller;
 use crate::{report, stack};
 
@@ -76,6 +76,9 @@ pub fn judge(
         size,
         store,
     };
+    // An update is reported as a read, but a store follows.
+    let writes = !may_over_read && (store || kind & FROM_STUB != 0);
+    let end = address.saturating_add(size);
     let Some(bad) = access.first_bad(may_over_read) else {
         let check = stack::Check {
             access,
@@ -85,13 +88,12 @@ pub fn judge(
             return_address,
             registers,
         };
-        report::bad_access(access, check.first_bad()?, &caller);
-        return None;
+        let bad = check.first_bad()?;
+        let verdict = report::bad_access(access, bad, &caller);
+        return (writes && verdict.deserves_repair()).then(|| repair::poison_run(bad..end));
     };
     let verdict = report::bad_access(access, bad, &caller);
-    // An update is reported as a read, but a store follows.
-    let bytes = (!may_over_read && (store || kind & FROM_STUB != 0))
-        .then(|| bad..address.saturating_add(size))?;
+    let bytes = writes.then_some(bad..end)?;
     report::expect_damage(bytes.clone());
     verdict.deserves_repair().then_some(bytes)
 }

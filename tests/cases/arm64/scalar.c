@@ -8,7 +8,6 @@
 //@ bug indexed shifted_index unsigned_index signed_index: heap-buffer-overflow "READ of size 8"
 //@ bug base_x16 base_x17 base_x30 base_x29 index_x16 tagged: heap-buffer-overflow "READ of size 8"
 //@ bug authenticated: heap-buffer-overflow "READ of size 8"
-//@   undetected: its extent is not worked out, and the summary counts it
 //@ bug pair4 pair_signed: heap-buffer-overflow "READ of size 8"
 //@ bug pair8 pair_pre_index pair_post_index pair_non_temporal: heap-buffer-overflow "READ of size 16"
 //@ bug store1: heap-buffer-overflow "WRITE of size 1"
@@ -20,7 +19,6 @@
 //@ bug atomic_byte: heap-buffer-overflow "of size 1"
 //@ bug compare_swap_pair exclusive_pair: heap-buffer-overflow "of size 16"
 //@ bug zero_line: heap-buffer-overflow WRITE
-//@   undetected: its extent is not worked out, and the summary counts it
 //@ ok: no_access
 #include "arm64.h"
 
@@ -57,7 +55,7 @@ ACCESS(base_x29, 8, "mov x4, x29; mov x29, x0; ldr x3, [x29]; mov x29, x4")
 ACCESS(base_x30, 8, "mov x4, x30; .cfi_register x30, x4; mov x30, x0; ldr x3, [x30]; mov x30, x4")
 ACCESS(index_x16, 8, "mov x16, x0; mov x0, 0; ldr x3, [x0, x16]")
 ACCESS(tagged, 8, "movz x4, 0xAB00, lsl 48; orr x0, x0, x4; ldr x3, [x0]")
-ACCESS(authenticated, 8, "pacdza x0; ldraa x3, [x0]")
+ACCESS(authenticated, 8, "add x0, x0, 4096; pacdza x0; ldraa x3, [x0, -4096]")
 
 ACCESS(pair4, 8, "ldp w3, w4, [x0]; add x3, x3, x4")
 ACCESS(pair_signed, 8, "ldpsw x3, x4, [x0]; add x3, x3, x4")

@@ -11,11 +11,9 @@
 //@ bug store_pair: heap-buffer-overflow "WRITE of size 32"
 //@ bug store_four store_three: heap-buffer-overflow WRITE
 //@ bug sve_bytes sve_indexed sve_widening: heap-buffer-overflow READ
-//@ bug sve_replicate sve_gather: heap-buffer-overflow READ
-//@   undetected: its extent is not worked out, and the summary counts it
+//@ bug sve_replicate sve_gather sve_gather_words sve_gather_pointers: heap-buffer-overflow READ
 //@ bug sve_store sve_narrowing: heap-buffer-overflow WRITE
-//@ bug sve_scatter: heap-buffer-overflow WRITE
-//@   undetected: its extent is not worked out, and the summary counts it
+//@ bug sve_scatter sve_scatter_signed: heap-buffer-overflow WRITE
 //@ ok: sve_no_lanes sve_first_fault
 #include "arm64.h"
 
@@ -47,11 +45,15 @@ ACCESS(sve_indexed, 12, "ptrue p0.s, vl3; sub x0, x0, 12; ld1w z0.s, p0/z, [x0, 
 ACCESS(sve_widening, 3, "ptrue p0.s, vl3; addvl x0, x0, -1; ld1b z0.s, p0/z, [x0, 4, mul vl]" SVE_SUM)
 ACCESS(sve_replicate, 4, "ptrue p0.s; ld1rw z0.s, p0/z, [x0]" SVE_SUM)
 ACCESS(sve_gather, 24, "ptrue p0.d, vl2; index z1.d, 0, 2; ld1d z0.d, p0/z, [x0, z1.d, lsl 3]" SVE_SUM)
+ACCESS(sve_gather_words, 14, "ptrue p0.s, vl3; index z1.s, 0, 3; ld1h z0.s, p0/z, [x0, z1.s, uxtw 1]" SVE_SUM)
+ACCESS(sve_gather_pointers, 20, "ptrue p0.d, vl2; index z1.d, x0, 8; ld1w z0.d, p0/z, [z1.d, 8]" SVE_SUM)
+ACCESS(sve_scatter_signed, 4, "ptrue p0.s, vl4; index z1.s, -9, 1; add x0, x0, 9; st1b z1.s, p0, [x0, z1.s, sxtw]")
 ACCESS(sve_store, 5, "ptrue p0.b, vl5; index z0.b, 1, 1; st1b z0.b, p0, [x0]")
 ACCESS(sve_narrowing, 6, "ptrue p0.s, vl3; index z0.s, 1, 1; st1h z0.s, p0, [x0]")
 ACCESS(sve_scatter, 24, "ptrue p0.d, vl2; index z1.d, 0, 2; st1d z1.d, p0, [x0, z1.d, lsl 3]")
 
-FUNCTION(no_lanes, "pfalse p0.b; ld1b z0.b, p0/z, [x0]; st1b z0.b, p0, [x0]; mov x0, x1")
+FUNCTION(no_lanes, "pfalse p0.b; ld1b z0.b, p0/z, [x0]; st1b z0.b, p0, [x0]; ld1rb z0.b, p0/z, [x0];"
+                   "ld1b z0.d, p0/z, [x0, z0.d]; mov x0, x1")
 
 SCENARIO(sve_no_lanes) {
     show(no_lanes(filled(8) + 8, 3, NULL));

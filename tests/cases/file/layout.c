@@ -28,12 +28,8 @@
 
 #include "case.h"
 
-#ifdef __aarch64__
-// A branch reaches 128 MiB, and a larger image is refused.
-static char bss[100 * MIB];
-#else
+// On arm64 that puts the copies beyond the reach of a branch.
 static char bss[200 * MIB];
-#endif
 static int planted(void) { return PLANT(); }
 static int (*const relocated[])(void) = {getpagesize, planted, planted};
 

@@ -1,15 +1,15 @@
 // Correct code whose addresses lie outside the object that they stand for, or on its neighbours.
-//@ x86_64 build: matrix
-//@ x86_64 build: gcc -O1
+//@ build: matrix
+//@ build: gcc -O1
 //@ build: gcc -O2
-//@ x86_64 build: gcc -O2 no-pie
-//@ x86_64 build: gcc -O0 no-pie -fcommon
+//@ build: gcc -O2 no-pie
+//@ build: gcc -O0 no-pie -fcommon
 //@ x86_64 build: gcc -O2 -fdata-sections -Wl,--gc-sections -Wl,-z,pack-relative-relocs
-//@ x86_64 build: gcc -O2 -fmerge-all-constants -flto
+//@ build: gcc -O2 -fmerge-all-constants -flto
 //@ x86_64 build: gcc -O2 -mcmodel=large
-//@ x86_64 build: gcc -O2 -rdynamic
-//@ x86_64 build: clang -O0
-//@ x86_64 build: clang -O1 no-pie
+//@ build: gcc -O2 -rdynamic
+//@ build: clang -O0
+//@ build: clang -O1 no-pie
 //@ build: clang -O3 -fmerge-all-constants
 //@ flags: -Wno-array-bounds -Wno-missing-braces
 //@ ok: end_pointers only_the_end one_based biased_index strided_limit scalar_as_array

@@ -1,13 +1,12 @@
 // Overruns of a program's own globals, into padding and into the places of scalars that moved away.
-//@ x86_64 build: gcc -O0
+//@ build: gcc -O0
 //@ build: gcc -O2
-//@ x86_64 build: gcc -O1 no-pie gold
+//@ build: gcc -O1 no-pie gold
 //@ x86_64 build: gcc -O3 mold
 //@ build: clang -O0
-//@ x86_64 build: clang -O2 no-pie lld
+//@ build: clang -O2 no-pie lld
 //@ macos build: clang -O0 chained
 //@ macos build: clang -O2 classic
-//@ arm64 undetected: globals get no redzones
 //@ bug index_after: global-buffer-overflow "WRITE of size 1" "0 bytes after 13-byte global variable 'letters'"
 //@ bug index_before: global-buffer-overflow "READ of size 4" "4 bytes before 20-byte global variable 'numbers'"
 //@ bug loop_after: global-buffer-overflow "WRITE of size 4" "0 bytes after 20-byte global variable 'numbers'"
@@ -15,6 +14,7 @@
 //@ bug constant_after: global-buffer-overflow "READ of size 2" "0 bytes after 10-byte global variable 'primes'"
 //@ bug static_in_function: global-buffer-overflow "WRITE of size 1" "7-byte global variable 'kept'"
 //@ bug onto_scalar: global-buffer-overflow "WRITE of size 8" "0 bytes after 32-byte global variable 'whole'"
+//@   arm64 undetected: a scalar cannot move away from the base that it shares with its neighbours
 #include "case.h"
 
 // Each has padding on both sides, in whichever order the compiler puts them.

@@ -1,10 +1,9 @@
 // Unoptimised code's indexing is bounded exactly, even where arrays touch.
 //@ build: gcc -O0
-//@ x86_64 build: clang -O0
-//@ x86_64 build: clang -O0 lld -fdata-sections
+//@ build: clang -O0
+//@ build: clang -O0 lld -fdata-sections
 //@ macos build: clang -O0 chained
 //@ flags: -Wno-array-bounds
-//@ arm64 undetected: globals get no redzones
 //@ bug loop_into_next: global-buffer-overflow "WRITE of size 4" "0 bytes after 32-byte global variable 'middle'"
 //@ bug far_into_next: global-buffer-overflow "READ of size 4" "20 bytes after 32-byte global variable 'middle'"
 //@ bug field: global-buffer-overflow "READ of size 8" "8 bytes after 64-byte global variable 'pairs'"

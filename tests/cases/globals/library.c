@@ -1,9 +1,8 @@
 // A library's exported objects move into slots with redzones, with or without symbols.
 //@ build: common
 //@ x86_64 build: gcc -O0 mold stripped
-//@ x86_64 build: clang -O1 gold
+//@ build: clang -O1 gold
 //@ library: lib/exports.c guarded
-//@ arm64 undetected: globals get no redzones
 //@ bug after: global-buffer-overflow "READ of size 4" "0 bytes after 32-byte global variable 'table'"
 //@ bug before: global-buffer-overflow "READ of size 4" "4 bytes before 32-byte global variable 'table'"
 //@ bug zeroed: global-buffer-overflow "WRITE of size 1" "32-byte global variable 'zeroed'"

@@ -1,7 +1,6 @@
 // A plugin's redzones come with `dlopen` and go with `dlclose`.
 //@ build: common
 //@ plugin: lib/exports.c guarded
-//@ arm64 undetected: globals get no redzones
 //@ bug loaded reloaded: global-buffer-overflow "WRITE of size 4" "32-byte global variable 'table'"
 //@ ok: memory_reused
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 // Code that reads a whole data segment, as conservative collectors and snapshots do.
-//@ x86_64 build: gcc -O0
-//@ x86_64 build: gcc -O2 no-pie
+//@ build: gcc -O0
+//@ build: gcc -O2 no-pie
 //@ build: gcc -O2 stripped
-//@ x86_64 build: clang -O2 lld
+//@ build: clang -O2 lld
 //@ library: lib/collector.c guarded
 //@ library: lib/exports.c guarded
 //@ ok: own_bounds snapshot by_program_headers

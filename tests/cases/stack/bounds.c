@@ -9,22 +9,16 @@
 //@ bug read_under: stack-buffer-overflow "READ of size 4" "bytes before"
 //@   symbols: "variable 'numbers'"
 //@ bug read_words_over: stack-buffer-overflow "READ of size 8"
-//@   arm64 undetected: it is taken for a scan of the stack
 //@ bug in_own_loop far_up_the_stack in_poison_filled_buffer after_longjmp: stack-buffer-overflow WRITE
 //@ bug on_thread: stack-buffer-overflow "thread T1"
 //@ bug in_coroutine in_signal_handler string_instruction: stack-buffer-overflow WRITE
 //@ bug alloca_over: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
-//@   arm64 undetected: frames with alloca get no redzones
 //@ bug alloca_in_prologue: stack-buffer-overflow WRITE "0 bytes after 12-byte alloca"
-//@   arm64 undetected: frames with alloca get no redzones
 //@ bug alloca_under: stack-buffer-overflow READ "1 bytes before 13-byte alloca"
-//@   arm64 undetected: frames with alloca get no redzones
 //@ bug older_array_over: stack-buffer-overflow WRITE "0 bytes after 20-byte alloca"
-//@   arm64 undetected: frames with alloca get no redzones
 //@ bug copy_over copy_far_over print_over: stack-buffer-overflow WRITE
 //@ bug copy_from_far_over: stack-buffer-overflow READ
 //@ bug unterminated: stack-buffer-overflow READ
-//@   arm64 undetected: frames with alloca get no redzones
 //@ macos not-applicable in_coroutine: macOS deprecates ucontext
 #include <alloca.h>
 #include <pthread.h>

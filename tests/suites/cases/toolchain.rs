@@ -62,6 +62,15 @@ const MACOS_MATRIX: &[&str] = &[
     "clang -Os classic stripped -fomit-frame-pointer",
 ];
 
+const ARM64_FRAMES: &[&str] = &[
+    "gcc -O0 no-pie",
+    "gcc -O2 -fstack-protector-strong -mbranch-protection=standard",
+    "gcc -Os gold stripped -fomit-frame-pointer",
+    "clang -O0 -fstack-protector-strong",
+    "clang -O2 lld -mbranch-protection=standard",
+    "clang -Oz no-pie stripped",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Compiler {
     Gcc,
@@ -89,7 +98,8 @@ impl Build {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let (set, extra) = match words.as_slice() {
             ["common", extra @ ..] if platform.is_macos => (MACOS_COMMON, extra),
-            ["matrix" | "frames", extra @ ..] if platform.is_macos => (MACOS_MATRIX, extra),
+            ["frames", extra @ ..] if platform.is_arm64() => (ARM64_FRAMES, extra),
+            ["matrix", extra @ ..] if platform.is_macos => (MACOS_MATRIX, extra),
             ["common", extra @ ..] => (COMMON, extra),
             ["matrix" | "frames", extra @ ..] if platform.is_arm64() => (ARM64_MATRIX, extra),
             ["frames", extra @ ..] => (FRAMES, extra),

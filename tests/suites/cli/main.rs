@@ -4,6 +4,7 @@
 
 mod checks;
 mod damage;
+mod debug_files;
 mod libraries;
 mod output;
 mod project;

@@ -1,8 +1,8 @@
 //! Guards seeded Csmith programs, which are correct and full of address-taken locals. Each must
-//! print what it prints natively.
+//! print what it prints natively, on x86-64 and under the arm64 emulator.
 //!
 //! `WEAVEC_CSMITH_SEEDS=FIRST..END` chooses other seeds. That run keeps a journal for each build of
-//! the tool, and so resumes where it was stopped.
+//! the tool, and so resumes where it was stopped. An argument chooses the architecture.
 
 use std::collections::HashSet;
 use std::env;
@@ -16,14 +16,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
+use weavec_tests::arm64::{self, Arm64};
 use weavec_tests::process::{self, Run};
 use weavec_tests::tool::Tool;
 use weavec_tests::{packages, parallel, workspace};
 
-const DEFAULT_SEEDS: Range<u64> = 0..48;
 /// Csmith does not promise that a program ends, and Clang may turn an endless loop into a crash.
 /// Those that do end take milliseconds.
 const NATIVE_LIMIT: Duration = Duration::from_millis(300);
+const EMULATED_LIMIT: Duration = Duration::from_secs(1);
 const SMALL: &str =
     "--max-funcs 4 --max-block-depth 3 --max-expr-complexity 6 --max-array-len-per-dim 6 --no-argc";
 
@@ -38,24 +39,72 @@ const FLAGS: &[&[&str]] = &[
     &["-finline-functions", "-fno-inline"],
 ];
 
+struct Target {
+    name: &'static str,
+    default_seeds: Range<u64>,
+    arm64: Option<Arm64>,
+}
+
+impl Target {
+    fn compiler(&self, is_gcc: bool) -> Command {
+        let mut command = Command::new(match (is_gcc, &self.arm64) {
+            (true, None) => "gcc".into(),
+            (true, Some(_)) => arm64::tool("gcc"),
+            (false, _) => "clang-19".into(),
+        });
+        if !is_gcc && self.arm64.is_some() {
+            command.args(["-target", arm64::GNU_TARGET]);
+        }
+        command
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        if self.arm64.is_none() {
+            return Command::new(program);
+        }
+        let mut emulator = arm64::emulator();
+        emulator.arg(program);
+        emulator
+    }
+}
+
 fn main() -> Result<()> {
     weavec_tests::host::leave_unless_linux();
     packages::install(&["gcc", "clang-19", "csmith", "libcsmith-dev"])?;
     process::forbid_core_dumps();
     let tool = Tool::build()?;
+    let filter = env::args().skip(1).find(|it| !it.starts_with('-'));
+    for (name, default_seeds) in [("x86_64", 0..48), ("arm64", 0..24)] {
+        if filter.as_ref().is_none_or(|it| name.contains(it)) {
+            let arm64 = (name == "arm64").then(Arm64::prepare).transpose()?;
+            check_all(
+                &tool,
+                &Target {
+                    name,
+                    default_seeds,
+                    arm64,
+                },
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn check_all(tool: &Tool, target: &Target) -> Result<()> {
     let (seeds, journal) = match env::var("WEAVEC_CSMITH_SEEDS") {
-        Ok(text) => (parse_seeds(&text)?, lasting_journal(&tool)?),
+        Ok(text) => (parse_seeds(&text)?, lasting_journal(tool)?),
         Err(_) => (
-            DEFAULT_SEEDS,
-            workspace::scratch_dir("csmith")?.join("journal"),
+            target.default_seeds.clone(),
+            workspace::scratch_dir(&format!("csmith/{}", target.name))?.join("journal"),
         ),
     };
+    let journal = journal.with_extension(target.name);
     let writer = File::options().create(true).append(true).open(&journal)?;
     let done = HashSet::<u64>::from_iter(read_journal(&journal)?.into_iter().map(|entry| entry.0));
     let pending = Vec::from_iter(seeds.clone().filter(|seed| !done.contains(seed)));
     let record = |seed: &u64| {
-        let verdict = check(&tool, *seed).unwrap_or_else(|error| {
-            eprintln!("seed {seed}: {error:#}");
+        let verdict = check(tool, target, *seed).unwrap_or_else(|error| {
+            eprintln!("{} seed {seed}: {error:#}", target.name);
             "failed"
         });
         (&writer).write_all(format!("{seed} {verdict}\n").as_bytes())
@@ -72,7 +121,8 @@ fn main() -> Result<()> {
         Vec::from_iter(matching.map(|entry| entry.0))
     });
     println!(
-        "{} behave the same, {} do not finish natively, {} fail",
+        "{}: {} behave the same, {} do not finish natively, {} fail",
+        target.name,
         same.len(),
         unfinished.len(),
         failed.len()
@@ -117,8 +167,8 @@ fn read_journal(path: &Path) -> Result<Vec<(u64, String)>> {
 }
 
 /// Leaves its folder behind only if it fails.
-fn check(tool: &Tool, seed: u64) -> Result<&'static str> {
-    let dir = workspace::scratch_dir(&format!("csmith/{seed}"))?;
+fn check(tool: &Tool, target: &Target, seed: u64) -> Result<&'static str> {
+    let dir = workspace::scratch_dir(&format!("csmith/{}/{seed}", target.name))?;
     let mut csmith = Command::new("csmith");
     csmith
         .args(["--seed", &seed.to_string(), "-o", "prog.c"])
@@ -126,7 +176,7 @@ fn check(tool: &Tool, seed: u64) -> Result<&'static str> {
     csmith.current_dir(&dir).succeed()?;
 
     let mut random = Rng::with_seed(seed);
-    let mut compile = Command::new(if random.bool() { "gcc" } else { "clang-19" });
+    let mut compile = target.compiler(random.bool());
     compile.args(FLAGS.iter().filter_map(|row| random.choice(*row)));
     compile.args(
         random
@@ -138,12 +188,14 @@ fn check(tool: &Tool, seed: u64) -> Result<&'static str> {
     let command = compile.current_dir(&dir).succeed()?.command;
 
     let (native, guarded) = (dir.join("native"), dir.join("guarded"));
-    let verdict = match Command::new(&native).succeed_within(NATIVE_LIMIT) {
+    let options = Vec::from_iter(target.arm64.iter().map(Arm64::runtime_option));
+    let limit = (target.arm64.as_ref()).map_or(NATIVE_LIMIT, |_| EMULATED_LIMIT);
+    let verdict = match target.command(&native).succeed_within(limit) {
         Err(_) => "unfinished",
         Ok(expected) => {
             let outcome = tool
-                .guard(&native, &guarded, &[])
-                .and_then(|_| Command::new(&guarded).run());
+                .guard(&native, &guarded, &options)
+                .and_then(|_| target.command(&guarded).run());
             outcome
                 .and_then(|it| it.ensure_same_as(&expected))
                 .context(command)?;

@@ -42,6 +42,12 @@ STEP write_past_many(void) {
     }
 }
 
+STEP overrun_local(void) {
+    block = __builtin_alloca(10 + sink);
+    write_past();
+    read_past();
+}
+
 STEP exit_at_once(void) { _exit(0); }
 
 STEP leave_folder(void) { sink = chdir("/"); }
@@ -119,7 +125,7 @@ static const struct {
     NAMED(write_first),      NAMED(read_first),          NAMED(write_past_many),
     NAMED(exit_at_once),     NAMED(leave_folder),        NAMED(fork_clean_child),
     NAMED(handle_traps),     NAMED(show_traps),          NAMED(write_past_with_registers),
-    NAMED(show_privilege),
+    NAMED(show_privilege),   NAMED(overrun_local),
 };
 
 int main(int argc, char **argv) {

@@ -117,6 +117,7 @@ fn a_continued_store_neither_hides_errors_nor_causes_them() {
         "release write_first read_first",
         &["write_first", "read_first"],
     );
+    assert_goes_on("overrun_local", &["write_past", "read_past"]);
     assert_goes_on("write_past_many", &["write_past"]);
 }
 

@@ -8,18 +8,49 @@ use std::ops::Range;
 
 use weavec_arch::{Architecture, Flow, RegisterSet, VaListField};
 use weavec_loader::abi::MIN_REDZONE;
-use weavec_loader::frames::ALLOCATION_DATA;
 
 use super::Obstacle;
 use super::depth::Depths;
 use super::layout::Layout;
 use super::references::{self, Reference, Use};
 use crate::analyse::{Analysis, Function};
-use crate::debug::DebugFunction;
+use crate::debug::{Compiler, DebugFunction};
 use locals::Local;
+pub use separate::unoptimised_by;
 
 /// A longer stretch that nothing names is not padding, and may be part of an unnamed object.
 const MOST_PADDING: i64 = 24;
+
+/// How closely redzones may follow the variables that DWARF describes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precision {
+    /// Around each one, in unoptimised code from this compiler.
+    Variables(Compiler),
+    /// At the ends of the outermost, and in padding.
+    Outermost,
+    /// Not at all: they go at the ends of the locals.
+    Ends,
+}
+
+impl Precision {
+    pub fn finest<A: Architecture>(function: &Function, debug: Option<&DebugFunction>) -> Self {
+        let compiler = debug.and_then(|debug| unoptimised_by::<A>(debug, &function.instructions));
+        match compiler {
+            Some(Compiler::Clang) if separate::may_fold_offsets::<A>(function) => Self::Outermost,
+            Some(compiler) => Self::Variables(compiler),
+            None if debug.is_some() => Self::Outermost,
+            None => Self::Ends,
+        }
+    }
+
+    pub fn coarser(self) -> Option<Self> {
+        match self {
+            Self::Variables(_) => Some(Self::Outermost),
+            Self::Outermost => Some(Self::Ends),
+            Self::Ends => None,
+        }
+    }
+}
 
 struct Chooser<'a> {
     function: &'a Function<'a>,
@@ -41,6 +72,7 @@ pub fn choose<A: Architecture>(
     references: &[Reference],
     debug: Option<&DebugFunction>,
     widest_alignment: u8,
+    precision: Precision,
 ) -> Result<Option<Layout>, Obstacle> {
     let function = analysis.function;
     let has_allocations = !depths.allocations.is_empty();
@@ -98,18 +130,19 @@ pub fn choose<A: Architecture>(
         return Err(Obstacle::StackPointer);
     }
     let gap = gap.max(kept.unwrap_or(0));
-    let separated = debug.and_then(|debug| chooser.separate::<A>(debug.unoptimised?));
+    let separated = match precision {
+        Precision::Variables(compiler) => chooser.separate::<A>(compiler),
+        _ => None,
+    };
     let is_separated = separated.is_some();
     let (mut offsets, block) = match separated {
         Some(offsets) => (offsets, chooser.bottom..chooser.top),
-        None => chooser.enclose::<A>(),
+        None => chooser.enclose::<A>(precision != Precision::Ends),
     };
-    offsets.retain(|&cut| !chooser.is_straddled(cut) && (!has_allocations || cut > depths.body));
+    offsets.retain(|&cut| !chooser.is_straddled(cut));
     offsets.sort_unstable_by(|left, right| right.cmp(left));
     offsets.dedup();
-    let mut cuts: Vec<_> = offsets.into_iter().map(|cut| (cut, gap)).collect();
-    cuts.extend(has_allocations.then_some((depths.body, ALLOCATION_DATA.into())));
-    if cuts.is_empty() {
+    if offsets.is_empty() && !has_allocations {
         return Err(Obstacle::AmbiguousAddress);
     }
 
@@ -123,20 +156,24 @@ pub fn choose<A: Architecture>(
             offset => offset,
         });
     let anchors = anchors.collect();
-    let padding = if is_separated {
+    let padding = if is_separated || precision == Precision::Ends {
         Vec::new()
     } else {
         chooser.padding(&block)
     };
     let variables =
         chooser.bounded_variables(debug.is_some_and(|debug| debug.unoptimised.is_some()));
-    Ok(Some(Layout {
-        cuts,
+    let mut layout = Layout {
+        cuts: offsets.into_iter().map(|cut| (cut, gap)).collect(),
         padding,
         anchors,
         variables,
-        has_allocations,
-    }))
+        has_allocations: false,
+    };
+    if has_allocations {
+        layout.add_allocations(depths.body);
+    }
+    Ok(Some(layout))
 }
 
 impl Chooser<'_> {

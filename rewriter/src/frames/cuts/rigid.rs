@@ -13,7 +13,7 @@ use crate::frames::references::{self, Reference, Use};
 
 impl Chooser<'_> {
     /// The cuts at the ends of the rigid block, and the block.
-    pub fn enclose<A: Architecture>(&self) -> (Vec<i64>, Range<i64>) {
+    pub fn enclose<A: Architecture>(&self, fits_variables: bool) -> (Vec<i64>, Range<i64>) {
         let lowest = self
             .exposed()
             .map(|place| place.start)
@@ -39,6 +39,7 @@ impl Chooser<'_> {
                         .any(|&offset| self.is_accessed(offset..offset + 1))
             }
         });
+        let [lowest, highest] = [lowest, highest].map(|end| end.filter(|_| fits_variables));
         let (start, end) = (lowest.unwrap_or(self.bottom), highest.unwrap_or(self.top));
         if lowest.is_some()
             || self.depths.has_floor

@@ -2,25 +2,18 @@
 
 use std::ops::Range;
 
-use weavec_arch::{Architecture, Flow, Instruction, Operation};
+use weavec_arch::{Architecture, Flow, Instruction, Operand, Operation};
 
 use super::Chooser;
 use super::locals::Local;
-use crate::debug::Compiler;
+use crate::analyse::Function;
+use crate::debug::{Compiler, DebugFunction};
 use crate::frames::references::{self, Reference, Use};
 
 impl Chooser<'_> {
     /// Cuts around each variable whose address is taken, or `None` if some address is in doubt.
     pub fn separate<A: Architecture>(&self, compiler: Compiler) -> Option<Vec<i64>> {
-        // An attribute can optimise one function of an unoptimised file.
-        let uses_frame_pointer = self
-            .references
-            .iter()
-            .any(|reference| reference.usage == Use::FramePointer);
-        let is_clang = compiler == Compiler::Clang;
-        if !uses_frame_pointer || is_clang && self.may_fold_offsets() {
-            return None;
-        }
+        let may_fold = compiler == Compiler::Clang && can_fold::<A>();
         let (mut cuts, mut joins) = (Vec::new(), Vec::new());
         for reference in &self.formed {
             let offset = reference.offset;
@@ -47,13 +40,13 @@ impl Chooser<'_> {
             match holder {
                 _ if !(self.bottom..self.top).contains(&offset) => return None,
                 Some(local) if is_indexed && !local.is_aggregate => return None,
-                Some(local) if is_clang && !is_indexed && offset != local.variable.place.start => {
+                Some(local) if may_fold && !is_indexed && offset != local.variable.place.start => {
                     return None;
                 }
                 Some(local) => {
                     cuts.extend([local.variable.place.start, self.certain_end(local)]);
                     joins.extend(
-                        (is_clang && !is_indexed)
+                        (may_fold && !is_indexed)
                             .then(|| self.joins::<A>(reference, local))
                             .into_iter()
                             .flatten()
@@ -64,7 +57,7 @@ impl Chooser<'_> {
                 // A temporary stays with whatever else lies between the same two cuts.
                 None => {
                     cuts.push(self.top);
-                    joins.extend(is_clang.then_some(offset));
+                    joins.extend(may_fold.then_some(offset));
                 }
             }
         }
@@ -113,20 +106,45 @@ impl Chooser<'_> {
             is_under_array.then_some(place.end),
         ]
     }
+}
 
-    /// Clang's quick selector gives a block up to the one that folds `a + n` into one offset, at an
-    /// `invoke`, a `switch` or a `long double`.
-    fn may_fold_offsets(&self) -> bool {
-        let instructions = &self.function.instructions;
-        let tests_cases = |steps: &[Instruction]| matches!((steps[0].flow, steps[1].flow), (Flow::Branch(_), Flow::Jump(to)) if to == steps[1].end());
-        self.function
-            .parts
-            .iter()
-            .any(|part| part.exceptions.is_some())
-            || instructions.iter().any(|step| {
-                step.flow == Flow::IndirectJump
-                    || step.access.is_some_and(|access| access.size == 10)
-            })
-            || instructions.windows(2).any(tests_cases)
-    }
+/// The compiler, if the code bears out that it did not optimise. An attribute can optimise one
+/// function of an unoptimised file.
+pub fn unoptimised_by<A: Architecture>(
+    debug: &DebugFunction,
+    instructions: &[Instruction],
+) -> Option<Compiler> {
+    let is_plain = if A::CONVENTION.entry_stack_depth == 0 {
+        // Frame pointers say nothing here, but an optimised loop keeps its scalars in registers.
+        let loops = |it: &Instruction| it.flow.jump_target().is_some_and(|to| to <= it.address);
+        debug.locals.iter().any(|it| !it.is_aggregate) || !instructions.iter().any(loops)
+    } else {
+        let set_up = Operation::Compute {
+            to: A::CONVENTION.frame_pointer,
+            value: Operand::at(A::CONVENTION.stack_pointer, 0),
+        };
+        instructions.iter().take(4).any(|it| it.operation == set_up)
+    };
+    debug.unoptimised.filter(|_| is_plain)
+}
+
+/// Whether Clang ever folds `a + n` into one offset. Where immediates are short, it adds afterwards.
+fn can_fold<A: Architecture>() -> bool {
+    A::NAMES_DATA_DIRECTLY
+}
+
+/// Clang's quick selector gives a block up to the one that folds `a + n` into one offset, at an
+/// `invoke`, a `switch` or a `long double`.
+pub fn may_fold_offsets<A: Architecture>(function: &Function) -> bool {
+    let instructions = &function.instructions;
+    let tests_cases = |steps: &[Instruction]| {
+        matches!(steps[0].flow, Flow::Branch(_)) && steps[1].flow == Flow::Jump(steps[1].end())
+    };
+    let is_unusual = |step: &Instruction| {
+        step.flow == Flow::IndirectJump || step.access.is_some_and(|access| access.size == 10)
+    };
+    can_fold::<A>()
+        && (function.parts.iter().any(|part| part.exceptions.is_some())
+            || instructions.iter().any(is_unusual)
+            || instructions.windows(2).any(tests_cases))
 }

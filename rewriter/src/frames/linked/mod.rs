@@ -4,30 +4,30 @@
 //! below, so that the locals end where the caller's arguments start, and the saves move down too.
 //! This finds the stretch that holds the locals, and has it cut as if it were a whole frame.
 
-mod derived;
 mod edits;
 mod references;
+mod regions;
+mod targets;
 
-use std::ops::Range;
+use std::iter::successors;
 
-use weavec_arch::{Architecture, Instruction, Operation, Register};
+use weavec_arch::Architecture;
 
-use super::depth::{Depths, Movement};
-use super::references::{Reference, Use};
-use super::{Frame, Obstacle, cuts};
-use crate::analyse::{Analysis, Function, Jump};
+use super::cuts::{self, Precision};
+use super::depth::Depths;
+use super::layout::Layout;
+use super::references::Reference;
+use super::{Frame, Obstacle};
+use crate::analyse::derived::Tracer;
+use crate::analyse::{Analysis, Jump};
 use crate::debug::DebugFunction;
 use crate::plan::is_between_exclusives;
+use regions::{Regions, Saves};
+use targets::Target;
 
-/// An instruction's immediate spans this much. Beyond it, an offset may come in a register.
-const SMALL_FRAME: i64 = 4096;
-
-/// Where registers are saved.
-struct Saves {
-    /// Empty, at the frame's bottom, if there are none.
-    all: Range<i64>,
-    frame_pointer: Option<i64>,
-}
+/// The gap where the locals end at the caller's frame. A loop whose end lies in that frame would
+/// pass for a scan of the stack, so this also stands in for the return address and the saves.
+const TOP_GAP: i64 = 32;
 
 pub fn protect<A: Architecture>(
     analysis: &Analysis,
@@ -39,56 +39,25 @@ pub fn protect<A: Architecture>(
     if function.parts.len() > 1 && analysis.jumps.all.values().any(is_translated) {
         return Err(Obstacle::SharedFrame);
     }
-    let is_fixed = |movement| matches!(movement, &Movement::None | &Movement::By(_));
-    if !depths.movements.iter().all(is_fixed) {
-        return Err(Obstacle::StackPointer);
-    }
     depths.body = depths.at.iter().flatten().copied().min().unwrap_or(0);
+    if let Some(&first) = depths.allocations.keys().next() {
+        depths.body = depths.at[first].ok_or(Obstacle::StackPointer)?;
+    }
     let saves = Saves::of::<A>(function, depths.body)?;
-    let all = references::collect::<A>(function, &depths, saves.frame_pointer)?;
-    if !all.iter().any(Reference::is_address) {
+    let references = references::collect::<A>(function, &depths, saves.frame_pointer)?;
+    if !references.iter().any(Reference::is_address) && depths.allocations.is_empty() {
         return Ok(Frame::default());
     }
-
-    let is_small = -depths.body < SMALL_FRAME;
-    let is_above = saves.all.end < 0;
-    let block = match is_above {
-        true => saves.all.end..0,
-        false => depths.body..saves.all.start,
-    };
-    let belongs = |reference: &Reference| match (reference.offset, reference.base) {
-        _ if references::is_indexed(function, reference) => {
-            (is_above || reference.offset < block.end) && is_small
-        }
-        (offset, _) if block.contains(&offset) => true,
-        // Nothing forms a save's address, so this is a local's less something, or its end.
-        (offset, base) if base == A::CONVENTION.stack_pointer && !saves.all.is_empty() => {
-            (saves.all.start + 1..block.start).contains(&offset) || !is_above && offset == block.end
-        }
-        _ => false,
-    };
-    if block.is_empty() || !all.iter().filter(|it| it.is_address()).all(belongs) {
-        return Err(Obstacle::AmbiguousAddress);
-    }
-
-    let (set_ups, others): (Vec<_>, Vec<_>) =
-        all.iter().partition(|it| it.usage == Use::FramePointer);
-    let has_canary = has_canary(function, &others, block.end - 8);
-    let locals = Depths {
-        at: vec![Some(block.start); depths.at.len()],
-        body: block.start,
-        saves: block.end - if has_canary { 8 } else { 0 },
-        has_floor: is_above && !saves.all.is_empty() || depths.is_leaf,
-        ..depths.clone()
-    };
-    // Without the frame pointer's set-up it encloses the locals, and does not separate them.
-    let Some(layout) = cuts::choose::<A>(analysis, &locals, &others, debug, 0)? else {
+    let regions = Regions::of::<A>(function, &depths, saves.all, &references)?;
+    let targets = targets::classify::<A>(function, &depths, &regions, &references)?;
+    let Some(layout) = lay_out::<A>(analysis, &depths, &regions, &references, &targets, debug)?
+    else {
         return Ok(Frame::default());
     };
-    derived::verify::<A>(function, &others, &layout, &block, is_small)?;
 
-    let saves_shift = layout.shift(saves.all.start) as i32;
-    let (edits, growth) = edits::plan::<A>(function, &depths, &layout, &others, &set_ups)?;
+    depths.body = regions.floor;
+    let saves_shift = layout.shift(regions.saves.start) as i32;
+    let (edits, growth) = edits::plan::<A>(analysis, &depths, &layout, &references)?;
     let exclusive = is_between_exclusives(function);
     if edits.keys().any(|&it| exclusive.get(it) == Some(&true)) {
         return Err(Obstacle::StackPointer);
@@ -102,57 +71,65 @@ pub fn protect<A: Architecture>(
     })
 }
 
-impl Saves {
-    fn of<A: Architecture>(function: &Function, body: i64) -> Result<Self, Obstacle> {
-        let rows = function.parts.iter().filter_map(|part| part.rows.as_ref());
-        let mut slots = Vec::from_iter(rows.flat_map(|rows| rows.saves()));
-        slots.sort_unstable_by_key(|&(register, offset)| (offset, register));
-        slots.dedup();
-        let of_frame_pointer = u16::from(A::CONVENTION.frame_pointer.0);
-        let frame_pointer = slots.iter().find(|it| it.0 == of_frame_pointer);
-        let all = (slots.first().zip(slots.last()))
-            .map_or(body..body, |(first, last)| first.1..(last.1 + 8 + 15) & !15);
-        // A word of padding may lie among them, but no more.
-        let is_compact = all.end - all.start <= 8 * (slots.len() as i64 + 2);
-        (is_compact && body <= all.start && all.end <= 0)
-            .then_some(Self {
-                frame_pointer: frame_pointer.map(|it| it.1),
-                all,
-            })
-            .ok_or(Obstacle::StackPointer)
-    }
-}
+/// The finest layout under which nothing is reached across a gap. `None` if none is needed.
+fn lay_out<A: Architecture>(
+    analysis: &Analysis,
+    depths: &Depths,
+    regions: &Regions,
+    references: &[Reference],
+    targets: &[Target],
+    debug: Option<&DebugFunction>,
+) -> Result<Option<Layout>, Obstacle> {
+    let (function, block) = (analysis.function, &regions.block);
+    let is_dynamic = !depths.allocations.is_empty();
+    let all = || references.iter().copied().zip(targets.iter().copied());
+    let in_frame = Vec::from_iter(all().filter(|it| it.1 == Target::Frame).map(|it| it.0));
+    let has_canary = regions::has_canary(function, &in_frame, block.end - 8);
+    let locals = Depths {
+        at: vec![Some(block.start); depths.at.len()],
+        body: block.start,
+        saves: block.end - if has_canary { 8 } else { 0 },
+        has_floor: regions.is_above() && !regions.saves.is_empty() || depths.is_leaf || is_dynamic,
+        allocations: Default::default(),
+        ..depths.clone()
+    };
 
-/// GCC wipes the register that held the stack protector's value, both where it stores the value and
-/// where it compares it.
-fn has_canary(function: &Function, references: &[Reference], slot: i64) -> bool {
-    let step = |index: usize| function.instructions.get(index);
-    let loaded = |index: usize| match step(index)?.operation {
-        Operation::Load { to } => Some(to),
-        _ => None,
-    };
-    let is_wiped = |index: usize, register: Option<Register>| {
-        let wipes = |it: &Instruction, to| {
-            it.operation == Operation::Constant { to } && it.immediate.is_some_and(|it| it.0 == 0)
+    let mut finest = Precision::finest::<A>(function, debug);
+    let is_unoptimised = debug.is_some_and(|it| it.unoptimised.is_some());
+    if regions.is_variadic && regions.arguments == 0 {
+        // Clang saves the registers among the locals, and the list holds the ends of those areas.
+        finest = Precision::Ends;
+    } else if finest != Precision::Ends
+        && in_frame
+            .iter()
+            .any(|it| references::is_indexed(function, it))
+    {
+        // The index may hold any variable's offset.
+        finest = Precision::Outermost;
+    }
+    for precision in successors(Some(finest), |it| it.coarser()) {
+        let chosen = cuts::choose::<A>(analysis, &locals, &in_frame, debug, 0, precision)?;
+        let Some(mut layout) = chosen.or(is_dynamic.then(Layout::default)) else {
+            return Ok(None);
         };
-        step(index)
-            .zip(register)
-            .is_some_and(|(it, to)| wipes(it, to))
-    };
-    let near = references
-        .iter()
-        .filter(|it| (slot..slot + 8).contains(&it.offset));
-    let mut verdicts = near.map(|it| match it.usage {
-        Use::Direct { size: 8, store } if it.offset == slot => {
-            Some(store).filter(|_| match store {
-                true => is_wiped(it.index + 1, loaded(it.index.wrapping_sub(1))),
-                false => is_wiped(it.index + 3, loaded(it.index + 1)),
-            })
+        if let Some((_, gap)) = layout.cuts.first_mut().filter(|it| it.0 > -16) {
+            *gap = TOP_GAP.max(*gap);
         }
-        _ => None,
-    });
-    // It is stored once, first, and then only compared.
-    verdicts.next() == Some(Some(true))
-        && verdicts.clone().next().is_some()
-        && verdicts.all(|it| it == Some(false))
+        if is_dynamic {
+            layout.add_allocations(regions.floor);
+        }
+        let mut chosen = std::mem::take(&mut layout.anchors).into_iter();
+        let anchor = |(reference, target): (Reference, _)| match target {
+            Target::Frame => chosen.next().unwrap_or(reference.offset),
+            Target::Allocation => regions.floor,
+            _ => reference.offset,
+        };
+        layout.anchors = all().map(anchor).collect();
+        // Only unoptimised code spills an address that it could form again.
+        let tracer = Tracer::new(function, is_unoptimised && precision != Precision::Ends);
+        if targets::stay_together::<A>(tracer, function, regions, all(), &layout, precision) {
+            return Ok(Some(layout));
+        }
+    }
+    Err(Obstacle::AmbiguousAddress)
 }

@@ -51,8 +51,10 @@ pub fn collect<A: Architecture>(
             Ok(())
         };
         let mut unexplained = (instruction.values | instruction.changes) & bases;
-        if depths.movements[index] != Movement::None {
-            unexplained = unexplained - sp;
+        match depths.movements[index] {
+            Movement::None => {}
+            Movement::To(_) => continue,
+            _ => unexplained = unexplained - sp,
         }
         let access = (instruction.access).filter(|it| it.operand.registers().intersects(bases));
         if let Some(access) = access {

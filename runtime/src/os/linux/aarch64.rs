@@ -108,7 +108,11 @@ pub(super) unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isi
 
 /// Where the thread-local variables of the first images lie.
 pub fn thread_locals() -> Range<usize> {
-    thread_pointer()..thread_pointer() + PAGE
+    let start = thread_pointer();
+    // The first thread's are followed by their table, and then by the loader's other records.
+    // SAFETY: the thread's control block starts with the table's address.
+    let table = unsafe { *(start as *const usize) };
+    start..start + table.wrapping_sub(start).min(PAGE)
 }
 
 /// The operand of `adrp` for the `sym` operand `$symbol`.
