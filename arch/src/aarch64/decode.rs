@@ -10,6 +10,9 @@ use crate::{
     RegisterSet, Role, StackAllocation,
 };
 
+/// `mov x29, x29`, which follows a call only to be seen there.
+const OBJECTIVE_C_MARK: Word = Word(0xAA1D_03FD);
+
 pub struct Decoder<'a> {
     pub memory: &'a dyn Memory,
 }
@@ -149,6 +152,8 @@ pub fn describe(word: Word, address: Address) -> Option<Instruction> {
         return relative_branch(word, address.offset(distance), instruction);
     } else if is_address(word) {
         return address_formation(word, instruction);
+    } else if word == OBJECTIVE_C_MARK {
+        return Some(instruction);
     } else if word.field(16, 16) == 0 {
         instruction.flow = Flow::Trap;
         instruction.role = Role::Unusual;

@@ -27,6 +27,8 @@ impl Planner<'_> {
         let function = self.analysis.function;
         let frame = function.cfa(index).map(|(register, _)| register);
         self.filter == Filter::Memory
+            // The value that is loaded says nothing of a mirror.
+            && function.instructions[index].access == Some(*access)
             && !access.store
             && access.size <= 8
             && function.instructions[index].flow == Flow::Next
