@@ -88,7 +88,8 @@ pub fn find<'a>(
             Target::Scoped(Scope::Library(glob)) => is_this_file(glob),
             // A program called `parser` is not what `parse*` means.
             Target::FunctionOrLibrary(glob) => {
-                (setting.is_dependency || text.contains(".so")) && is_this_file(glob)
+                (setting.is_dependency || text.contains(".so") || text.contains(".dylib"))
+                    && is_this_file(glob)
             }
             _ => false,
         };

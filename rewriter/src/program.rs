@@ -212,6 +212,8 @@ pub struct Program<'a> {
     pub code_pointers: Vec<CodePointer>,
     /// Places in code that must run at their own address, since the loader or kernel knows them.
     pub pinned_code: Addresses,
+    /// The word that points to the stack protector's value, where that is an imported variable.
+    pub canary_slot: Option<Address>,
     pub frames: Frames<'a>,
     pub debug: DebugInfo,
     pub data: Data,

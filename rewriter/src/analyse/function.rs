@@ -117,6 +117,9 @@ impl<'a> Function<'a> {
                 exceptions,
             });
         }
+        if let Some(slot) = program.canary_slot {
+            super::canary::mark_loads(&mut function.instructions, slot);
+        }
         function.link(&external, &taken);
         function
     }

@@ -88,6 +88,7 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
         data_in_code: Ranges::new(objects.filter(|object| code.contains(object.start))),
         constant: Ranges::new([extent.clone()]).without(&writable.without(&sealed)),
         named_functions: named.filter(|&address| code.contains(address)).collect(),
+        canary_slot: None,
         likely_functions: Addresses::default(),
         names_all_functions: full_table
             .iter()

@@ -118,14 +118,9 @@ pub fn protect<A: Architecture>(
         return Frame::default();
     }
     let mut attempt = || {
-        let parts = analysis.function.parts.iter();
-        for frame in parts.filter_map(|part| lifted.parts[part.index].frame) {
-            match &program.frames.all[frame] {
-                frame if frame.is_lent => return Err(Obstacle::SharedFrame),
-                frame if frame.is_approximate() => return Err(Obstacle::StackPointer),
-                _ => {}
-            }
-        }
+        let frames = (analysis.function.parts.iter()).filter_map(|it| lifted.parts[it.index].frame);
+        let mut obstacles = frames.filter_map(|frame| program.frames.all[frame].obstacle);
+        obstacles.next().map_or(Ok(()), Err)?;
         let depths = Depths::follow::<A>(lifted, analysis, decoder)?;
         let debug = program
             .debug

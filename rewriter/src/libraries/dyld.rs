@@ -50,14 +50,19 @@ impl Search<'_> {
             return Ok(Ok(loaded));
         }
         let places = self.places(loader, path);
-        let usable = (places.iter().filter(|it| !is_system(it)))
-            .find_map(|it| Image::open(it).ok().filter(|it| can_join(it, root)));
+        let files = places.iter().filter(|it| !is_system(it) && it.is_file());
+        let opened = Vec::from_iter(files.map(|it| Image::open(it).map_err(Error::in_library(it))));
+        // dyld passes over what it cannot load.
+        let (opened, failed): (Vec<_>, Vec<_>) = opened.into_iter().partition(Result::is_ok);
+        let usable = opened.into_iter().flatten().find(|it| can_join(it, root));
         let Some(image) = usable else {
             let owner = &self.images[loader];
             return if places.iter().any(|it| is_system(it)) {
                 Ok(Err("it is part of macOS, whose calls the runtime guards"))
             } else if owner.links.dyld.iter().any(|it| it.optional.contains(name)) {
                 Ok(Err("it is optional, and was not found"))
+            } else if let Some(error) = failed.into_iter().find_map(Result::err) {
+                Err(error)
             } else if !root.links.is_executable && (is_searched || path.starts_with(EXECUTABLE)) {
                 Ok(Err(
                     "only the program that loads this file can say where it is",

@@ -114,6 +114,17 @@ impl<'a> File<'a> {
         (rest.get(..size as usize)).ok_or(Error::Truncated("linking tables"))
     }
 
+    /// For each stub and each imported pointer, its symbol's index.
+    pub fn indirect_symbols(&self) -> Result<&'a [u8]> {
+        let table = self.command::<macho::DysymtabCommand<_>>(&[macho::LC_DYSYMTAB])?;
+        table.map_or(Ok(&[]), |it| {
+            self.bytes(
+                it.indirectsymoff.get(LE),
+                4 * u64::from(it.nindirectsyms.get(LE)),
+            )
+        })
+    }
+
     pub fn sections(&self) -> impl Iterator<Item = &'a SectionHeader> {
         self.loads.iter().flat_map(|load| load.sections)
     }

@@ -1,17 +1,16 @@
-//! Gives each function its extent and unwind rules, from the function starts and both unwind tables.
+//! Gives each function its unwind rules, from either unwind table or from its prologue.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use gimli::Pointer;
-use rayon::prelude::*;
-use weavec_arch::{Address, Architecture, Decode, Flow, Instruction, Operation, Role};
+use weavec_arch::{Address, Architecture, Instruction, Operation};
 
-use super::compact::Table;
+use super::extents::{Code, Extent};
 use super::file::section_range;
 use super::{File, prologue, unwinding};
 use crate::error::Result;
-use crate::program::{Addresses, Ranges, size};
+use crate::frames::Obstacle;
+use crate::program::{Addresses, CodePointer, Ranges};
 use crate::unwind::{Frame, Frames, Rules, Trace};
 
 /// What one function shows of itself.
@@ -19,160 +18,145 @@ struct Function {
     start: Address,
     /// `None` unless the compact table or its prologue describes it.
     frame: Option<Frame>,
-    /// Where it calls or jumps to, outside itself.
+    /// The code that it calls or jumps to, outside itself.
     callees: Vec<Address>,
     has_frame_pointer: bool,
     works_in_callers_frame: bool,
+    /// Its rules are right only at calls, or it sizes its frame in a register.
+    is_hard_to_follow: bool,
 }
 
-/// `starts` need not all be functions, and `data` is the data among the `code`.
+/// `labels` need not all be functions, and `data` is the data within `ranges`. If the labels may be
+/// too few, `pointers` to the code are given.
 pub fn frames<'a, A: Architecture>(
     file: &File<'a>,
-    code: &Ranges,
+    ranges: &Ranges,
     data: &Ranges,
-    starts: &Addresses,
+    labels: &Addresses,
+    pointers: Option<&[CodePointer]>,
 ) -> Result<Frames<'a>> {
     let section = file.section("__TEXT", "__eh_frame").map(section_range);
     let mut frames = Frames::read(&file.segments, None, section)?;
-    let table = unwinding::compact_table(file)?;
+    let table = &unwinding::compact_table(file)?;
+    let code = Code {
+        file,
+        table,
+        ranges,
+        data,
+    };
 
-    // The linker gives neighbours with equal frames one entry.
-    let described = frames.all.iter().map(|it| it.range.start);
-    let starts = Addresses::from_iter(
-        (starts.all().iter().copied().chain(described)).chain(
-            table
-                .encodings
-                .keys()
-                .copied()
-                .take(table.encodings.len().saturating_sub(1)),
-        ),
-    );
-    let ends = starts
-        .all()
-        .iter()
-        .skip(1)
-        .copied()
-        .chain([Address(u64::MAX)]);
-    let extents =
-        Vec::from_iter(
-            starts.all().iter().zip(ends).filter_map(|(&start, next)| {
-                Some(start..next.min(code[code.position(start)?].end))
-            }),
-        );
-    let functions: Vec<_> = (extents.into_par_iter())
-        .map_init(
-            || A::decoder(&file.segments),
-            |decoder, extent| Function::at::<A>(file, &table, extent, data, decoder),
-        )
-        .collect();
-
-    let lenders = lenders(&functions);
     let described = Ranges::new(frames.all.iter().map(|it| it.range.clone()));
+    let entries = table.encodings.keys().rev().skip(1).chain(labels.all());
+    let mut starts =
+        Addresses::from_iter(entries.copied().chain(described.iter().map(|it| it.start)));
+    if let Some(pointers) = pointers {
+        let hidden = code.hidden_starts::<A>(&starts, pointers);
+        starts = starts.all().iter().copied().chain(hidden).collect();
+    }
+    let functions = code.map_extents::<A, _>(&starts, |extent| Function::of::<A>(&code, &extent));
+    let lenders = lenders(&functions, &starts);
+    let unclear = Addresses::from_iter(
+        functions
+            .iter()
+            .filter(|it| it.is_hard_to_follow)
+            .map(|it| it.start),
+    );
+
+    // An unwinder believes the compact table first.
     let is_preferred = |it: &Frame| {
         !table.encoding_at(it.range.start).is_absent() || !described.contains(it.range.start)
     };
-    let compact = functions.into_iter().filter_map(|it| it.frame);
-    let compact = Vec::from_iter(compact.filter(is_preferred));
-    let covered = Ranges::new(compact.iter().map(|it| it.range.clone()));
+    let traced = Vec::from_iter(
+        functions
+            .into_iter()
+            .filter_map(|it| it.frame)
+            .filter(is_preferred),
+    );
+    let covered = Ranges::new(traced.iter().map(|it| it.range.clone()));
     frames.all.retain(|it| !covered.contains(it.range.start));
-    frames.all.extend(compact);
+    frames.all.extend(traced);
     frames.all.sort_by_key(|it| it.range.start);
     for frame in &mut frames.all {
-        frame.is_lent = lenders.contains(frame.range.start);
+        frame.obstacle = match frame.range.start {
+            start if lenders.contains(start) => Some(Obstacle::SharedFrame),
+            start => unclear.contains(start).then_some(Obstacle::StackPointer),
+        };
     }
     Ok(frames)
 }
 
 impl Function {
-    fn at<A: Architecture>(
-        file: &File,
-        table: &Table,
-        extent: Range<Address>,
-        data: &Ranges,
-        decoder: &mut impl Decode,
-    ) -> Self {
-        let (start, convention) = (extent.start, &A::CONVENTION);
-        let (code, end) = decode(extent, data, A::INSTRUCTION_ALIGNMENT, decoder);
-        let range = start..end;
-        let encoding = table.encoding_at(start);
-        let is_compiled = is_compiled(file, &range, &code);
-        let trace = if encoding.is_absent() {
-            let body = is_compiled.then(|| prologue::body(file, &code)).flatten();
-            (body.map(|body| Trace::follow(&code, body, convention))).filter(|it| it.is_exact)
-        } else {
-            // Some linkers let an entry run on over what has no unwind information.
-            let is_covered = is_compiled || table.encodings.contains_key(&start);
-            let body = encoding.body(file.instruction_set, start, &file.segments);
-            (body.filter(|_| is_covered && code.first().is_some_and(|it| it.address == start)))
-                .map(|body| Trace::follow(&code, body, convention))
-        };
-        let frame = trace.map(|trace| Frame {
-            range: range.clone(),
-            rules: Rules::Traced(Box::new(trace)),
-            personality: (table.personality(encoding)).map(|slot| Pointer::Indirect(slot.0)),
-            exception_table: (table.exception_tables.get(&start).copied())
-                .filter(|_| encoding.has_exception_table()),
-            is_signal_frame: false,
-            needs_relocation: false,
-            is_lent: false,
+    fn of<A: Architecture>(code: &Code, extent: &Extent) -> Self {
+        let sp = A::CONVENTION.stack_pointer;
+        let (
+            Extent {
+                range,
+                instructions,
+            },
+            table,
+        ) = (extent, code.table);
+        let (trace, encoding) = (trace::<A>(code, extent), table.encoding_at(range.start));
+        let has_frame_pointer = has_frame_pointer::<A>(instructions);
+        // A large frame is made after a call of `__chkstk_darwin`, and looks like an `alloca`.
+        let is_probed = instructions.windows(2).any(|pair| {
+            pair[0].flow.is_call()
+                && pair[1].operation == Operation::Other
+                && pair[1].values.contains(sp)
+                && pair[1].changes.contains(sp)
+                && A::CONVENTION.entry_stack_depth != 0
         });
-        let has_frame_pointer = code.iter().any(|it| {
-            matches!(it.operation, Operation::Compute { to, value }
-                if to == convention.frame_pointer && value.base == Some(convention.stack_pointer))
-        });
-        let targets = code.iter().filter_map(|it| it.flow.target());
+        let targets = instructions.iter().filter_map(|it| it.flow.target());
         Self {
-            start,
-            frame,
-            callees: targets.filter(|it| !range.contains(it)).collect(),
+            start: range.start,
+            callees: targets
+                .filter(|it| !range.contains(it) && code.ranges.contains(*it))
+                .collect(),
             has_frame_pointer,
-            works_in_callers_frame: !has_frame_pointer && names_callers_frame::<A>(&code),
+            works_in_callers_frame: !has_frame_pointer && names_callers_frame::<A>(instructions),
+            is_hard_to_follow: is_probed || trace.as_ref().is_some_and(|it| !it.is_exact),
+            frame: trace.map(|trace| Frame {
+                range: range.clone(),
+                rules: Rules::Traced(Box::new(trace)),
+                personality: (table.personality(encoding)).map(|slot| Pointer::Indirect(slot.0)),
+                exception_table: (table.exception_tables.get(&range.start).copied())
+                    .filter(|_| encoding.has_exception_table()),
+                is_signal_frame: false,
+                needs_relocation: false,
+                obstacle: None,
+            }),
         }
     }
 }
 
-/// A function's instructions and its end, without the jump tables and padding that follow it.
-fn decode(
-    extent: Range<Address>,
-    data: &Ranges,
-    step: u8,
-    decoder: &mut impl Decode,
-) -> (Vec<Instruction>, Address) {
-    let (mut code, mut address, mut end) = (Vec::new(), extent.start, extent.start);
-    // What follows a call may be covered by its exception table.
-    let mut follows_call = false;
-    while address < extent.end {
-        if let Some(index) = data.position(address) {
-            address = data[index].end;
-            continue;
-        }
-        let found = decoder.decode(address).filter(|it| it.end() <= extent.end);
-        address = found.map_or(address + step.into(), |it| it.end());
-        let is_filler = |it: Instruction| {
-            it.role == Role::Padding || it.role == Role::Unusual && it.flow == Flow::Trap
-        };
-        if follows_call || !found.is_some_and(is_filler) {
-            end = address.min(extent.end);
-        }
-        follows_call = found.is_some_and(|it| it.flow.is_call());
-        code.extend(found);
+fn trace<A: Architecture>(code: &Code, extent: &Extent) -> Option<Trace> {
+    let (file, start, instructions) = (code.file, extent.range.start, &extent.instructions);
+    let follow = |body| Trace::follow(instructions, body, &A::CONVENTION);
+    let encoding = code.table.encoding_at(start);
+    if encoding.is_absent() {
+        let body = code
+            .is_compiled(extent)
+            .then(|| prologue::body(file, instructions))?;
+        return body.map(follow).filter(|it| it.is_exact);
     }
-    code.retain(|it| it.address < end);
-    (code, end)
+    // Some linkers let an entry run on over a table that follows its function.
+    let is_covered = code.table.encodings.contains_key(&start)
+        || code.is_compiled(extent)
+        || has_frame_pointer::<A>(instructions)
+        || instructions
+            .first()?
+            .changes
+            .contains(A::CONVENTION.stack_pointer);
+    (is_covered && instructions.first()?.address == start).then_some(())?;
+    encoding
+        .body(file.instruction_set, start, &file.segments)
+        .map(follow)
 }
 
-/// Whether all of `range` is what a compiler might write for one function.
-fn is_compiled(file: &File, range: &Range<Address>, code: &[Instruction]) -> bool {
-    let is_usual = |it: &Instruction| {
-        let is_mapped = |target| !file.segments.from(target).is_empty();
-        it.role != Role::Unusual && it.flow.target().is_none_or(is_mapped)
-    };
-    let falls_out = |last: &Instruction| {
-        matches!(last.flow, Flow::Next | Flow::Branch(_)) && last.role != Role::Padding
-    };
-    code.iter().map(|it| u64::from(it.length)).sum::<u64>() == size(range)
-        && code.iter().all(is_usual)
-        && code.last().is_some_and(|last| !falls_out(last))
+fn has_frame_pointer<A: Architecture>(code: &[Instruction]) -> bool {
+    code.iter().any(|it| {
+        matches!(it.operation, Operation::Compute { to, value }
+            if to == A::CONVENTION.frame_pointer && value.base == Some(A::CONVENTION.stack_pointer))
+    })
 }
 
 /// Whether a function without a frame pointer uses the stack above its own, or another's frame
@@ -201,12 +185,19 @@ fn names_callers_frame<A: Architecture>(code: &[Instruction]) -> bool {
 }
 
 /// The functions in whose frames outlined code works, which may itself have been outlined.
-fn lenders(functions: &[Function]) -> Addresses {
+fn lenders(functions: &[Function], starts: &Addresses) -> Addresses {
     let mut borrowers: HashSet<_> = (functions
         .iter()
         .filter(|it| it.works_in_callers_frame)
         .map(|it| it.start))
     .collect();
+    // So may a subroutine within some assembly.
+    borrowers.extend(
+        functions
+            .iter()
+            .flat_map(|it| &it.callees)
+            .filter(|&&it| !starts.contains(it)),
+    );
     // Outlining is repeated only a few times.
     for _ in 0..8 {
         let passes_on = |it: &&Function| {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use object::macho::{self, DysymtabCommand, LoadCommandType, SymtabCommand};
+use object::macho::{self, LoadCommandType, SymtabCommand};
 use object::pod::bytes_of;
 use object::read::macho::Nlist;
 use weavec_arch::Address;
@@ -105,15 +105,7 @@ impl Linkedit {
             Table::Symbols,
             object::pod::bytes_of_slice(&Vec::from_iter(symbols)),
         );
-        if let Some(table) =
-            file.command::<DysymtabCommand<object::LittleEndian>>(&[macho::LC_DYSYMTAB])?
-        {
-            let size = 4 * u64::from(table.nindirectsyms.get(LE));
-            out.add(
-                Table::IndirectSymbols,
-                file.bytes(table.indirectsymoff.get(LE), size)?,
-            );
-        }
+        out.add(Table::IndirectSymbols, file.indirect_symbols()?);
         if let Some(table) =
             file.command::<SymtabCommand<object::LittleEndian>>(&[macho::LC_SYMTAB])?
         {

@@ -6,6 +6,7 @@ mod compact;
 mod data;
 mod debug;
 mod exports;
+mod extents;
 mod file;
 mod fixups;
 mod functions;

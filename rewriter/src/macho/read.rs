@@ -92,7 +92,14 @@ fn read_as<'a, A: Architecture>(file: &File<'a>, dsym: Option<&File>) -> Result<
             .copied()
             .filter(|&it| code.contains(it))
             .collect(),
-        frames: functions::frames::<A>(file, &code, &data_in_code, &starts)?,
+        frames: functions::frames::<A>(
+            file,
+            &code,
+            &data_in_code,
+            &starts,
+            listed.is_empty().then_some(&code_pointers),
+        )?,
+        canary_slot: slot_of(file, "__stack_chk_guard")?,
         likely_functions: starts,
         data: data::read(file, dsym, &debug, pointers, fixups.slots),
         globals: Globals::default(),
@@ -147,6 +154,25 @@ fn data_in_code(file: &File) -> Result<Ranges> {
             start..start + entry.length.get(LE).into()
         },
     )))
+}
+
+/// The word in which dyld puts the address of an import.
+fn slot_of(file: &File, name: &str) -> Result<Option<Address>> {
+    let indices = file.indirect_symbols()?.as_chunks().0;
+    let is_it = |index: &[u8; 4]| {
+        let symbol = file
+            .symbols
+            .symbols()
+            .get(u32::from_le_bytes(*index) as usize);
+        symbol.is_some_and(|it| file.name_of(it) == name.as_bytes())
+    };
+    let mut tables =
+        (file.sections()).filter(|it| it.section_type(LE) == macho::S_NON_LAZY_SYMBOL_POINTERS);
+    Ok(tables.find_map(|section| {
+        let own = indices.iter().skip(section.reserved1(LE) as usize);
+        let position = own.take(section.size(LE) as usize / 8).position(is_it)?;
+        Some(section_range(section).start + 8 * position as u64)
+    }))
 }
 
 /// Every aligned word that could be an address in the image.

@@ -10,6 +10,7 @@ use weavec_arch::Address;
 
 use super::{Bytes, Trace, bytes};
 use crate::error::{Error, Result};
+use crate::frames::Obstacle;
 use crate::program::Segments;
 
 const DAMAGED: Error = Error::Damaged("its unwind tables cannot be read");
@@ -32,8 +33,8 @@ pub struct Frame {
     pub is_signal_frame: bool,
     /// It holds absolute addresses, which the loader would have to relocate in a copy.
     pub needs_relocation: bool,
-    /// Code that was outlined from it works in its frame.
-    pub is_lent: bool,
+    /// Why its frame must keep its layout, where the rules do not show that.
+    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,11 +50,6 @@ impl Frame {
             Rules::Described(address) => Some(address),
             Rules::Traced(_) => None,
         }
-    }
-
-    /// Whether its rules are right only at calls.
-    pub fn is_approximate(&self) -> bool {
-        matches!(&self.rules, Rules::Traced(trace) if !trace.is_exact)
     }
 }
 
@@ -142,7 +138,7 @@ impl<'a> Frames<'a> {
         self.all.push(Frame {
             range: start..start + entry.len(),
             rules: Rules::Described(description),
-            is_lent: false,
+            obstacle: None,
             personality: entry.personality(),
             exception_table: exception_table.filter(|at| at.0 != 0 && !own_bytes.contains(at)),
             is_signal_frame: entry.is_signal_trampoline(),
