@@ -291,3 +291,55 @@ pub fn aarch64_body(size: Option<i32>, is_saved: impl FnMut(&Pair) -> bool) -> B
 const RBP: u16 = 6;
 /// The columns of `rbx`, `r12` to `r15`, and `rbp`.
 const X86_64_SAVED: [u16; 6] = [3, 12, 13, 14, 15, RBP];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn saves(encoding: u32, instruction_set: InstructionSet) -> (Option<i32>, Vec<(u16, i32)>) {
+        let body = Encoding(encoding).body(instruction_set, Address(0), &Segments(Vec::new()));
+        body.map(|it| (it.size, it.saves)).unwrap()
+    }
+
+    /// The encodings are LLVM's for these prologues.
+    #[test]
+    fn encodings_give_each_register_its_place() {
+        // push rbp; mov rbp, rsp; push r14; push rbx
+        let framed = vec![(6, -16), (3, -32), (14, -24)];
+        assert_eq!(saves(0x0102_0021, InstructionSet::X86_64), (None, framed));
+        // push rbp; push r15; push r14; push rbx; push rax
+        let frameless = vec![(3, -40), (14, -32), (15, -24), (6, -16)];
+        assert_eq!(
+            saves(0x0206_1020, InstructionSet::X86_64),
+            (Some(48), frameless)
+        );
+        // stp d9, d8; stp x20, x19; stp x29, x30
+        let pairs = vec![
+            (30, -8),
+            (29, -16),
+            (19, -24),
+            (20, -32),
+            (72, -40),
+            (73, -48),
+        ];
+        assert_eq!(saves(0x0400_0101, InstructionSet::Aarch64), (None, pairs));
+    }
+
+    #[test]
+    fn a_table_of_several_pages_reads_back_from_a_lower_header() {
+        let start = |index: u64| Address(0x1000 + 16 * index);
+        let mut table = Table {
+            encodings: (0..1200)
+                .map(|it| (start(it), Encoding(it as u32)))
+                .collect(),
+            exception_tables: (0..1200)
+                .step_by(7)
+                .map(|it| (start(it), start(it + 5000)))
+                .collect(),
+            personalities: vec![Address(0x9_0000)],
+        };
+        table.encodings.insert(start(1200), Encoding::default());
+        let header = Address(0).offset(-0x4000);
+        assert_eq!(Table::read(&table.write(header), header).unwrap(), table);
+    }
+}

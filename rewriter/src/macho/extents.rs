@@ -59,7 +59,8 @@ impl Code<'_> {
             .take(size(&bounds) as usize);
         let zeros = contents.rev().take_while(|&&it| it == 0).count();
         // Linkers pad with zeros too.
-        while address < bounds.end.offset(-(zeros as i64)) {
+        let mut limit = bounds.end.offset(-(zeros as i64));
+        while address < limit {
             if let Some(index) = self.data.position(address) {
                 address = self.data[index].end;
                 continue;
@@ -73,6 +74,12 @@ impl Code<'_> {
                 end = address.min(bounds.end);
             }
             follows_call = found.is_some_and(|it| it.flow.is_call());
+            let named = found
+                .and_then(|it| it.reference)
+                .filter(|it| (address..limit).contains(it));
+            limit = named
+                .filter(|&it| step == 1 && self.are_jump_tables(it, &bounds))
+                .unwrap_or(limit);
             instructions.extend(found);
         }
         instructions.retain(|it| it.address < end);
@@ -80,6 +87,23 @@ impl Code<'_> {
             range: bounds.start..end,
             instructions,
         }
+    }
+
+    /// Whether the rest of `bounds` holds distances back into it. Newer linkers do not mark the
+    /// tables that follow an x86-64 function.
+    fn are_jump_tables(&self, start: Address, bounds: &Range<Address>) -> bool {
+        const MOST_PADDING: u64 = 64;
+        let count = (size(&(start..bounds.end)).saturating_sub(MOST_PADDING) / 4).max(1);
+        let entries = self
+            .file
+            .segments
+            .from(start)
+            .as_chunks()
+            .0
+            .iter()
+            .take(count as usize);
+        let reach = -(size(bounds) as i64)..=0;
+        (entries.map(|&it| i32::from_le_bytes(it).into())).all(|it| reach.contains(&it))
     }
 
     /// Whether all of it is what a compiler might write for one function.
