@@ -119,7 +119,7 @@ fn absolute_folder(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 /// A file's place among the others.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Setting {
     source: PathBuf,
     /// The names and paths that the user may know it by.

@@ -27,6 +27,7 @@ impl Progress {
 }
 
 /// One file's part. It is all done once this is dropped.
+#[derive(Default)]
 pub struct Meter {
     progress: Arc<Progress>,
     size: u64,

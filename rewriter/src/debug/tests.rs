@@ -5,7 +5,8 @@ use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use super::{Compiler, DebugFunction};
-use crate::elf::{self, DebugFiles, File, LinkChanges};
+use crate::elf::File;
+use crate::{Format, Result, Setting};
 
 fn run(folder: &Path, line: &str) {
     let mut words = line.split_whitespace();
@@ -22,17 +23,21 @@ fn build(compile: &str) -> (TempDir, PathBuf) {
     (folder, path)
 }
 
-fn sample_in(bytes: &[u8], files: impl Fn(&File) -> DebugFiles) -> Option<DebugFunction> {
-    let file = File::parse(bytes).unwrap();
-    let program = elf::read(&file, &LinkChanges::default(), &files(&file)).unwrap();
-    let symbols = elf::function_symbols(&file);
+/// `bytes` were read from `path`.
+fn sample_in(bytes: &[u8], path: &Path, given: Option<&Path>) -> Result<Option<DebugFunction>> {
+    let file = File::parse(bytes)?;
+    let setting = Setting {
+        source: path.into(),
+        ..Setting::default()
+    };
+    let program = file.read(&setting, given)?;
+    let symbols = file.function_symbols();
     let (_, code) = symbols.iter().find(|(name, _)| name == b"sample").unwrap();
-    program.debug.function(code.start).cloned()
+    Ok(program.debug.function(code.start).cloned())
 }
 
 fn sample(path: &Path) -> Option<DebugFunction> {
-    let bytes = std::fs::read(path).unwrap();
-    sample_in(&bytes, |file| DebugFiles::find(file, path))
+    sample_in(&std::fs::read(path).unwrap(), path, None).unwrap()
 }
 
 #[test]
@@ -81,9 +86,9 @@ fn uses_a_separate_file_only_for_its_own_build() {
         std::fs::copy(&other, &linked).unwrap();
         assert_eq!(sample(&path), None);
         let bytes = std::fs::read(&path).unwrap();
-        let given = sample_in(&bytes, |file| DebugFiles::given(file, &moved).unwrap());
+        let given = sample_in(&bytes, &path, Some(&moved)).unwrap();
         assert_eq!(given, whole);
-        let refusal = DebugFiles::given(&File::parse(&bytes).unwrap(), &other).err();
+        let refusal = sample_in(&bytes, &path, Some(&other)).err();
         let refusal = refusal.unwrap().to_string();
         assert!(refusal.ends_with(" belongs to another build"), "{refusal}");
     }
@@ -101,7 +106,7 @@ fn survives_damage_to_any_byte() {
         for (at, flip) in (start..start + size).flat_map(|at| [(at, 1), (at, 0xFF)]) {
             let mut damaged = bytes.clone();
             damaged[at as usize] ^= flip;
-            lost += u32::from(sample_in(&damaged, |_| DebugFiles::default()).is_none());
+            lost += u32::from(sample_in(&damaged, &path, None).unwrap().is_none());
         }
     }
     assert!(lost > 0);

@@ -55,7 +55,7 @@ pub fn by_contents(file: &File) -> Result<()> {
         "it is neither a program, a dylib nor a bundle"
     } else if file.loads.iter().any(|it| it.is(MACHO_SEGMENT)) {
         "it is already guarded"
-    } else if file.export(&Entry::ImageLoaded.symbol()).is_some() {
+    } else if file.export(&Entry::Allocate.symbol()).is_some() {
         "it is the runtime of guarded programs"
     } else if encryption.is_some_and(|it| it.cryptid.get(LE) != 0)
         || file.loads.iter().any(is_protected)

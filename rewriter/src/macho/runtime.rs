@@ -14,7 +14,7 @@ const X86_64: Platform = Platform {
     extension: "dylib",
     build_command: "pip install ziglang && rustup target add x86_64-apple-darwin && \
                     cargo build --release",
-    carried: &[],
+    carried: include_bytes!(env!("X86_64_DARWIN_RUNTIME")),
 };
 
 const AARCH64: Platform = Platform {
@@ -22,7 +22,7 @@ const AARCH64: Platform = Platform {
     extension: "dylib",
     build_command: "pip install ziglang && rustup target add aarch64-apple-darwin && \
                     cargo build --release",
-    carried: &[],
+    carried: include_bytes!(env!("AARCH64_DARWIN_RUNTIME")),
 };
 
 /// What the user has `given` may be universal.

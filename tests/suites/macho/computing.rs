@@ -69,7 +69,7 @@ pub fn trials(tool: &'static Tool) -> impl Iterator<Item = Trial> {
     })])
 }
 
-fn loader(architecture: Architecture, tool: &Tool) -> Result<&'static Loader> {
+pub fn loader(architecture: Architecture, tool: &Tool) -> Result<&'static Loader> {
     static LOADERS: [OnceLock<Result<Loader>>; 2] = [const { OnceLock::new() }; 2];
     once(&LOADERS[architecture as usize], || {
         Loader::prepare(architecture, tool)

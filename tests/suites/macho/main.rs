@@ -1,5 +1,6 @@
 //! Guards real files from macOS wheels, and judges the results as macOS would, without a Mac.
 
+mod built;
 mod computing;
 mod damage;
 mod handlers;
@@ -59,6 +60,7 @@ fn main() -> Result<ExitCode> {
             }));
         }
     }
+    trials.extend(built::trials(tool));
     trials.extend(computing::trials(tool));
     trials.extend(damage::trials(tool));
     trials.extend(refusals::trials(tool));
