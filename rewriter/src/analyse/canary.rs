@@ -7,6 +7,10 @@ pub fn mark_loads(code: &mut [Instruction], slot: Address) {
     for index in 0..code.len() {
         let holder = match code[index].operation {
             Operation::Load { to } if code[index].reference == Some(slot) => Some((index, to)),
+            Operation::Page { to, distance } => {
+                let offset = slot - code[index].address.offset(distance.into());
+                (offset.try_into().ok()).and_then(|offset| load_through(code, index, to, offset))
+            }
             _ => None,
         };
         if let Some((load, to)) = holder.and_then(|(at, holder)| load_through(code, at, holder, 0))

@@ -1,7 +1,7 @@
 //! Works out, for one function, where control goes and what registers hold.
 
-pub mod derived;
 mod canary;
+pub mod derived;
 mod flags;
 mod function;
 mod graph;

@@ -206,11 +206,6 @@ impl Tracer<'_> {
             }
             _ => None,
         };
-        // Objective-C marks some calls with a move of the frame pointer to itself.
-        let value = Operand::at(fp, 0);
-        if instruction.operation == (Operation::Compute { to: fp, value }) {
-            return Some(before);
-        }
         let access = instruction.access;
         let mut state = before;
 

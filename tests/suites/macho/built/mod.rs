@@ -6,15 +6,19 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use libtest_mimic::Trial;
-use weavec_tests::macos::{self, Architecture, Loader};
+use weavec_tests::macos::{Architecture, Loader};
 use weavec_tests::process::Run;
 use weavec_tests::tool::Tool;
 use weavec_tests::workspace;
 
 use crate::computing::loader;
+use crate::runtime_option;
 
 const FRAME_BUILDS: [(&str, &str); 3] = [
-    ("protected", "-fstack-protector-strong"),
+    (
+        "protected",
+        "-fstack-protector-strong -Wl,-ignore_optimization_hints",
+    ),
     ("unlisted", "-Wl,-no_function_starts,-x"),
     (
         "undescribed",
@@ -75,8 +79,7 @@ impl Bench {
     fn frames(&self, flags: &str, dir: &Path) -> Result<()> {
         self.compile("frames.c", &format!("{flags} -o a"), dir)?;
         let (input, output) = (dir.join("a"), dir.join("guarded"));
-        self.tool
-            .guard(&input, &output, &[macos::runtime_option()?])?;
+        self.tool.guard(&input, &output, &[runtime_option()?])?;
         let native = self.run(&input, false, &["ok"]).succeed()?;
         self.run(&output, true, &["ok"])
             .run()?
@@ -98,7 +101,7 @@ impl Bench {
         ] {
             self.compile("chain.c", flags, dir)?;
         }
-        let (input, runtime) = (dir.join("app/bin/main"), macos::runtime_option()?);
+        let (input, runtime) = (dir.join("app/bin/main"), runtime_option()?);
         let native = self.run(&input, false, &[]).succeed()?;
 
         // Alone, it finds its first library where that was. The last is found from the program.
