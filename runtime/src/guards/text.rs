@@ -127,7 +127,8 @@ impl Unit {
 #[inline(always)]
 pub fn is_plainly_terminated(string: usize, room: usize) -> bool {
     // The program may protect any other page that lies wholly in the object.
-    let is_readable = room != 0 && (room <= PAGE - string % PAGE || (string + room) % PAGE != 0);
+    let is_readable =
+        room != 0 && (room <= PAGE - string % PAGE || !(string + room).is_multiple_of(PAGE));
     // SAFETY: the byte is in the string's object, on its first page or on one that it shares.
     room == UNBOUNDED || (is_readable && unsafe { Unit::Byte.read(string + room - 1) } == 0)
 }

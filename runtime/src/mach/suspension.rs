@@ -1,6 +1,6 @@
 //! Suspending every other thread of a task, while they start more.
 
-use crate::os::MappedVec;
+use crate::os::{Guard, Lock, MappedVec};
 
 /// A part of a thread's registers: its flavour, and its exact size in 32-bit words.
 pub type State = (i32, u32);
@@ -37,26 +37,34 @@ struct Seen {
     sp: Option<usize>,
 }
 
-/// The other threads go on when this is dropped.
-pub struct Suspension<'a, T: Threads> {
-    threads: &'a T,
-    me: u32,
+/// What is known of the suspended threads. Its memory serves one sweep after another.
+pub struct Notes {
     /// In order of port. The references keep the ports' names from being reused.
     seen: MappedVec<Seen>,
     words: MappedVec<usize>,
 }
 
+impl Notes {
+    pub const EMPTY: Self = Self {
+        seen: MappedVec::EMPTY,
+        words: MappedVec::EMPTY,
+    };
+}
+
+/// The other threads go on when this is dropped.
+pub struct Suspension<'a, T: Threads> {
+    threads: &'a T,
+    me: u32,
+    notes: Guard<'a, Notes>,
+}
+
 impl<'a, T: Threads> Suspension<'a, T> {
     /// `None` if some thread other than `me` could not be suspended and read.
-    pub fn of_others(threads: &'a T, me: u32) -> Option<Self> {
-        let mut this = Self {
-            threads,
-            me,
-            seen: MappedVec::EMPTY,
-            words: MappedVec::EMPTY,
-        };
+    pub fn of_others(threads: &'a T, me: u32, notes: &'a Lock<Notes>) -> Option<Self> {
+        let notes = notes.lock();
+        let mut this = Self { threads, me, notes };
         loop {
-            let (before, mut complete) = (this.seen.len(), true);
+            let (before, mut complete) = (this.notes.seen.len(), true);
             threads.list(|port| {
                 let (Err(index), false) = (this.find(port), port == me) else {
                     return false;
@@ -66,12 +74,12 @@ impl<'a, T: Threads> Suspension<'a, T> {
                     is_suspended: false,
                     sp: None,
                 };
-                let is_kept = this.seen.insert(index, seen).is_some();
+                let is_kept = this.notes.seen.insert(index, seen).is_some();
                 complete &= is_kept && this.capture(index) != Err(Failure::Refused);
                 is_kept
             })?;
             complete.then_some(())?;
-            if this.seen.len() == before {
+            if this.notes.seen.len() == before {
                 return Some(this);
             }
         }
@@ -79,12 +87,12 @@ impl<'a, T: Threads> Suspension<'a, T> {
 
     /// `None` unless it is one of the suspended threads.
     pub fn stack_pointer(&self, thread: u32) -> Option<usize> {
-        self.seen[self.find(thread).ok()?].sp
+        self.notes.seen[self.find(thread).ok()?].sp
     }
 
     /// What the threads' registers hold.
     pub fn words(&self) -> &[usize] {
-        &self.words
+        &self.notes.words
     }
 
     /// Whether no thread has started since. The kernel starts workers for dispatch queues unasked.
@@ -98,14 +106,17 @@ impl<'a, T: Threads> Suspension<'a, T> {
     }
 
     fn find(&self, thread: u32) -> Result<usize, usize> {
-        self.seen.binary_search_by_key(&thread, |seen| seen.port)
+        self.notes
+            .seen
+            .binary_search_by_key(&thread, |seen| seen.port)
     }
 
     fn capture(&mut self, index: usize) -> Result<(), Failure> {
-        let (seen, mut has_room) = (&mut self.seen[index], true);
+        let Notes { seen, words } = &mut *self.notes;
+        let (seen, mut has_room) = (&mut seen[index], true);
         self.threads.suspend(seen.port)?;
         seen.is_suspended = true;
-        let keep = |word| has_room &= self.words.push(word).is_some();
+        let keep = |word| has_room &= words.push(word).is_some();
         seen.sp = Some(self.threads.registers(seen.port, keep)?);
         has_room.then_some(()).ok_or(Failure::Refused)
     }
@@ -113,12 +124,14 @@ impl<'a, T: Threads> Suspension<'a, T> {
 
 impl<T: Threads> Drop for Suspension<'_, T> {
     fn drop(&mut self) {
-        for seen in self.seen.iter() {
+        for seen in self.notes.seen.iter() {
             if seen.is_suspended {
                 self.threads.resume(seen.port);
             }
             self.threads.release(seen.port);
         }
+        self.notes.seen.clear();
+        self.notes.words.clear();
     }
 }
 
@@ -215,7 +228,8 @@ mod tests {
     #[test]
     fn threads_that_start_or_end_meanwhile_are_accounted_for() {
         let task = Task::new(&[(60, Some(7), None), (70, Some(8), Some(Failure::Ended))]);
-        let suspension = Suspension::of_others(&task, ME).unwrap();
+        let notes = Lock::new(Notes::EMPTY);
+        let suspension = Suspension::of_others(&task, ME, &notes).unwrap();
         assert_eq!(task.ports(|it| it.suspensions == 1), [7, 8, 60]);
         assert_eq!(suspension.words(), [60, 7, 8]);
         let pointers = [7, 70].map(|port| suspension.stack_pointer(port));
@@ -225,12 +239,14 @@ mod tests {
         assert!(!suspension.is_whole());
         drop(suspension);
         task.assert_untouched();
+        let again = Suspension::of_others(&task, ME, &notes).unwrap();
+        assert_eq!(again.words(), [7, 8, 9, 60]);
     }
 
     #[test]
     fn one_refusal_lets_every_thread_go() {
         let task = Task::new(&[(1, None, None), (2, None, Some(Failure::Refused))]);
-        assert!(Suspension::of_others(&task, ME).is_none());
+        assert!(Suspension::of_others(&task, ME, &Lock::new(Notes::EMPTY)).is_none());
         task.assert_untouched();
     }
 }

@@ -104,7 +104,10 @@ impl Roots {
 /// Skips the pages that fault: the program cannot read a pointer from those either.
 fn scan(range: Range<usize>, marker: Marker) {
     let mark_words = |range: Range<usize>| {
-        // A copy of its own stays in registers.
+        #[expect(
+            clippy::redundant_locals,
+            reason = "a copy of its own stays in registers"
+        )]
         let marker = marker;
         // SAFETY: faults are caught, and the words are only compared.
         unsafe { for_each_pointer(range, marker.addresses(), move |word| marker.mark(word)) }

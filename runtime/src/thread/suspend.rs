@@ -5,8 +5,11 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Registry;
-use crate::mach::suspension::Suspension;
-use crate::os::{self, tasks::OwnTask};
+use crate::mach::suspension::{Notes, Suspension};
+use crate::os::{self, Lock, tasks::OwnTask};
+
+/// Only ever taken with the heap's lock held.
+static NOTES: Lock<Notes> = Lock::new(Notes::EMPTY);
 
 /// Threads are stopped without one.
 pub fn stop_signal() -> Option<c_int> {
@@ -34,7 +37,7 @@ impl<'a> Stopped<'a> {
     /// `None` if some thread could not be accounted for. `sp` is the calling thread's.
     pub fn all(registry: &'a mut Registry, _buffer: &mut [u8], sp: usize) -> Option<Self> {
         let me = os::tid();
-        let suspension = Suspension::of_others(&OwnTask, me)?;
+        let suspension = Suspension::of_others(&OwnTask, me, &NOTES)?;
         for thread in registry.threads() {
             match thread.tid.load(Relaxed) {
                 0 => {}

@@ -4,6 +4,8 @@ use super::strings::{strchr, strlen};
 
 guards! {
     plain wcslcpy: [Text(1, Wide), Produces(0, Wide, Size(2))];
+    plain __sprintf_object_size_chk: [ObjectSize(1, Byte), PrintsInto(2, Variadic, Unlimited)];
+    plain __snprintf_object_size_chk: [ObjectSize(1, Byte), PrintsInto(3, Variadic, Size(2))];
     plain __memccpy_chk: [CopiesUntil];
     plain memset_pattern4, memset_pattern8, memset_pattern16: [Writes(0, Size(2))];
     plain arc4random_buf: [Writes(0, Size(1))];

@@ -147,7 +147,7 @@ pub unsafe fn move_pages(from: usize, len: usize, to: usize, new_len: usize) -> 
                 &mut target,
                 size,
                 0,
-                REPLACING,
+                VM_FLAGS_OVERWRITE,
                 task,
                 source,
                 copy,

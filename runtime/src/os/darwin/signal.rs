@@ -60,7 +60,7 @@ pub fn is_unmapped(info: &libc::siginfo_t) -> bool {
 /// former for an access that a page does not allow, such as the one under a thread's stack.
 pub fn meaning(info: &libc::siginfo_t) -> c_int {
     let region = region_at(crate::os::untagged(info.si_addr.addr()));
-    match region.is_some_and(|it| it.is_from_file && it.dirty_pages == 0) {
+    match region.is_some_and(|it| it.is_from_file && it.protection & libc::PROT_EXEC == 0) {
         true => info.si_signo,
         false => libc::SIGSEGV,
     }
