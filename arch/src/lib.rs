@@ -166,5 +166,6 @@ pub trait Architecture {
 
     fn stub_unwinding() -> StubUnwinding;
 
-    fn routine(routine: &Routine) -> Assembled;
+    /// `None` for one that its code never refers to.
+    fn routine(routine: &Routine) -> Option<Assembled>;
 }

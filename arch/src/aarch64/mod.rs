@@ -107,7 +107,7 @@ impl Architecture for Aarch64 {
         stubs::unwinding()
     }
 
-    fn routine(routine: &Routine) -> Assembled {
+    fn routine(routine: &Routine) -> Option<Assembled> {
         stubs::routine(routine)
     }
 }

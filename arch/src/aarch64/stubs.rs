@@ -74,7 +74,7 @@ pub fn unwinding() -> StubUnwinding {
     }
 }
 
-pub fn routine(routine: &Routine) -> Assembled {
+pub fn routine(routine: &Routine) -> Option<Assembled> {
     let mut out = Emitter::default();
     out.push(encode::CALL_LANDING);
     match *routine {
@@ -98,7 +98,8 @@ pub fn routine(routine: &Routine) -> Assembled {
             out.load_pointer(IP0, Target::Import(Entry::ImageUnloading));
             out.push(encode::jump_through(IP0));
         }
-        Routine::Translator { .. } => unreachable!("arm64 code has pads, and calls no translator"),
+        // Each function has pads instead.
+        Routine::Translator { .. } => return None,
     }
-    out.finish()
+    Some(out.finish())
 }

@@ -89,7 +89,7 @@ impl Architecture for X86_64 {
         stubs::unwinding()
     }
 
-    fn routine(routine: &Routine) -> Assembled {
-        routines::assemble(routine)
+    fn routine(routine: &Routine) -> Option<Assembled> {
+        Some(routines::assemble(routine))
     }
 }

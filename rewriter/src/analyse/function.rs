@@ -87,10 +87,7 @@ impl<'a> Function<'a> {
 
             let mut entries = lifted.call_targets.within(range()).to_vec();
             entries.extend(exceptions.iter().flat_map(ExceptionTable::landing_pads));
-            let starts = lifted.entries.within(range()).iter();
-            entries.extend(
-                starts.filter(|&&at| at != part.range.start || !part.survey.starts_in_frame),
-            );
+            entries.extend(lifted.callable_entries(part));
             external.extend_from_slice(&entries);
             entries.extend(lifted.foreign_jump_targets.within(range()));
             taken.extend(lifted.references.within(range()));

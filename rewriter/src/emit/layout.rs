@@ -74,7 +74,9 @@ impl<'a> Layout<'a> {
     ) -> Self {
         let routines = needed_routines(program, copies, has_runtime);
         let mut routines: Vec<_> = (routines.into_iter())
-            .map(|routine| (routine.clone(), A::routine(&routine), Placement::default()))
+            .filter_map(|routine| {
+                A::routine(&routine).map(|code| (routine, code, Placement::default()))
+            })
             .collect();
         let mut placements: Vec<Placement> = (copies.iter())
             .map(|copy| Placement {

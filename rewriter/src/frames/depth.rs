@@ -346,14 +346,7 @@ fn sole_entry(lifted: &Lifted, analysis: &Analysis) -> Result<usize, Obstacle> {
     let function = analysis.function;
     let mut entries = Vec::new();
     for part in function.parts.iter().map(|part| &lifted.parts[part.index]) {
-        let is_start = |&&address: &&_| address != part.range.start || !part.survey.starts_in_frame;
-        entries.extend(
-            lifted
-                .entries
-                .within(part.range.clone())
-                .iter()
-                .filter(is_start),
-        );
+        entries.extend(lifted.callable_entries(part));
         entries.extend(lifted.call_targets.within(part.range.clone()));
         // A label may be resumed at with a stack pointer that was saved beside it.
         let has_labels = lifted

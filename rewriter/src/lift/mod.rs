@@ -54,6 +54,13 @@ pub struct Lifted {
 }
 
 impl Lifted {
+    /// The entries in a part, but for the start of a cold one. That is entered only from its
+    /// function, whose copy may have another frame.
+    pub fn callable_entries(&self, part: &Part) -> &[Address] {
+        let first = part.range.start + u64::from(part.survey.starts_in_frame);
+        self.entries.within(first..part.range.end)
+    }
+
     pub fn part_at(&self, address: Address) -> Option<usize> {
         let index = self.parts.partition_point(|part| part.range.end <= address);
         self.parts

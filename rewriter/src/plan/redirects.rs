@@ -142,12 +142,9 @@ pub fn plan_redirects<A: Architecture>(
 impl Planner<'_> {
     fn sites(&self, index: usize, decoder: &mut impl Decode) -> Vec<Site> {
         let (lifted, part) = (self.lifted, &self.lifted.parts[index]);
-        // A cold part is entered only from its function, whose copy may have another frame.
-        let is_callable =
-            |&&entry: &&Address| entry != part.range.start || !part.survey.starts_in_frame;
-        let entries = lifted.entries.within(part.range.clone()).iter();
-        let entries = entries
-            .filter(is_callable)
+        let entries = lifted
+            .callable_entries(part)
+            .iter()
             .filter(|_| part.survey.obstacle.is_none());
         let site = |&entry: &Address| {
             let landing = decoder
