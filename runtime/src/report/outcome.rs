@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::session::Session;
 use super::{control, system};
-use crate::{leaks, os};
+use crate::{leaks, os, side_stack};
 
 const DEFAULT_EXIT_CODE: c_int = 1;
 /// LeakSanitizer's.
@@ -28,7 +28,8 @@ pub fn init() {
 /// Ends the process now.
 pub fn stop() -> ! {
     super::hooks::before_death();
-    control::write(format_args!("=={}==ABORTING\n", os::pid()));
+    // A signal stack may have no room to format even this.
+    side_stack::run(&mut || control::write(format_args!("=={}==ABORTING\n", os::pid())));
     match control::get().exit_code {
         Some(status) => system::exit(status),
         None => os::die_by(libc::SIGABRT),
