@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod leaks;
+mod privileged;
 mod saved;
 
 use std::fs;
