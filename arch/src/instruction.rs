@@ -30,6 +30,11 @@ impl Instruction {
     }
 }
 
+/// The last of `trace` that may change the register, as any call may.
+pub(crate) fn last_change(trace: &[Instruction], register: Register) -> Option<usize> {
+    (trace.iter()).rposition(|step| step.changes.contains(register) || step.flow.is_call())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Next,

@@ -1,6 +1,7 @@
 //! Recognises how compilers allocate on the stack, and how they start a `va_list`.
 
 use super::word::*;
+use crate::instruction::last_change;
 use crate::{Instruction, Memory, Operand, Operation, Register, StackAllocation, VaListField};
 
 /// What rounding up to the stack's alignment adds.
@@ -41,11 +42,6 @@ pub fn allocation(
         is_negated: false,
         request: request.map(|(at, register)| (at, register, ROUNDING)),
     })
-}
-
-/// A call counts as a change to any register.
-fn last_change(trace: &[Instruction], register: Register) -> Option<usize> {
-    (trace.iter()).rposition(|step| step.changes.contains(register) || step.flow.is_call())
 }
 
 /// `movz`, `movn` or `movk`, or `orr` with the zero register.

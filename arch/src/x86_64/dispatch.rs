@@ -10,6 +10,7 @@ use iced_x86::{Code, Instruction as Iced, Mnemonic, OpKind};
 
 use super::branches::{self, ABOVE, ABOVE_OR_EQUAL, BELOW, BELOW_OR_EQUAL};
 use super::registers::{general, is_high_byte, whole};
+use crate::instruction::last_change;
 use crate::{
     AccessForm, Address, Dispatch, Flow, Instruction, Operand, Operation, Register, RegisterSet,
     TableFormat,
@@ -59,12 +60,6 @@ pub fn find(trace: &[Instruction], raw: &[Iced]) -> Option<Dispatch> {
         target_register,
         entry_register,
     })
-}
-
-pub fn last_change(trace: &[Instruction], register: Register) -> Option<usize> {
-    trace
-        .iter()
-        .rposition(|step| step.changes.contains(register) || step.flow.is_call())
 }
 
 /// The instruction that sets `register` for `user`, if nothing between them reads it.

@@ -2,8 +2,8 @@
 
 use iced_x86::{Code, Instruction as Iced, Mnemonic, OpKind};
 
-use super::dispatch::last_change;
 use super::registers::{RAX, RSP, general, whole};
+use crate::instruction::last_change;
 use crate::{Instruction, Operand, Operation, Register, StackAllocation, VaListField};
 
 /// What rounding up to the stack's alignment adds.

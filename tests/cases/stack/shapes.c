@@ -8,7 +8,7 @@
 //@ bug variadic: stack-buffer-overflow WRITE
 //@ bug above_arguments: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
 //@ bug beside_many_locals: stack-buffer-overflow WRITE "0 bytes after 21-byte alloca"
-//@ ok: constant_after_variable interrupted
+//@ ok: array_of_vectors constant_after_variable interrupted
 //@ macos not-applicable interrupted: the test loader has no timers
 #include <alloca.h>
 #include <signal.h>
@@ -32,6 +32,21 @@ static NOINLINE void log_line(size_t excess, const char *format, ...) {
 }
 
 SCENARIO(variadic) { log_line(bug * 256, "%d %d %d %d %d %d %d %s %g", 1, 2, 3, 4, 5, 6, 7, "eight", 9.5); }
+
+typedef int lanes __attribute__((vector_size(16)));
+
+// It stores the vector registers as a variadic function does.
+NOINLINE void keep_vectors(lanes a, lanes b, lanes c, lanes d, lanes e, lanes f, lanes g, lanes h) {
+    lanes all[8] = {a, b, c, d, e, f, g, h};
+    char other[24];
+    fill_up(other, sizeof other, 1);
+    show(checksum(opaque(&all[0]), sizeof all));
+}
+
+SCENARIO(array_of_vectors) {
+    lanes x = {1, 2, 3, 4};
+    opaque(&keep_vectors)(x, x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7);
+}
 
 NOINLINE long ten(char *bytes, size_t size, long c, long d, long e, long f, long g, long h, long i, long j) {
     fill_up(bytes, size, 2);

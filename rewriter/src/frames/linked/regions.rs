@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use weavec_arch::{Architecture, Instruction, Operation, Register};
+use weavec_arch::{Architecture, Instruction, Operation, Register, RegisterSet};
 
 use crate::analyse::Function;
 use crate::frames::Obstacle;
@@ -13,7 +13,7 @@ use crate::frames::references::{Reference, Use};
 /// An instruction's immediate spans this much. Beyond it, an offset may come in a register.
 const SMALL_FRAME: i64 = 4096;
 /// What a variadic function saves of its vector registers, and at most of its general ones.
-const VECTOR_AREA: i64 = 8 * 16;
+pub const VECTOR_AREA: i64 = 8 * 16;
 const GENERAL_AREA: i64 = 8 * 8;
 
 /// Where registers are saved.
@@ -43,7 +43,12 @@ impl Regions {
         references: &[Reference],
     ) -> Result<Self, Obstacle> {
         let vectors = saved_vectors(function, references);
-        let is_on_top = |&start: &i64| saves.end <= start && start >= -VECTOR_AREA - GENERAL_AREA;
+        let general = -GENERAL_AREA..0;
+        let is_on_top = |&start: &i64| {
+            saves.end <= start
+                && general.contains(&(start + VECTOR_AREA))
+                && saves_last_argument::<A>(function, references)
+        };
         let arguments = vectors.filter(is_on_top).unwrap_or(0);
         let is_above = saves.end < arguments;
         let floor = match depths.allocations.first_key_value() {
@@ -63,7 +68,7 @@ impl Regions {
             },
             saves,
             arguments,
-            is_variadic: vectors.is_some(),
+            is_variadic: arguments != 0 || vectors.is_some() && !is_above,
             floor,
             is_small: -depths.body < SMALL_FRAME,
         })
@@ -89,6 +94,18 @@ fn saved_vectors(function: &Function, references: &[Reference]) -> Option<i64> {
     let firsts = stored.iter().filter(|it| it.0 == 0).map(|it| it.1);
     let is_area = |&start: &i64| (0..8).all(|n| stored.contains(&(n, start + 16 * i64::from(n))));
     firsts.filter(is_area).max()
+}
+
+/// Whether the last register argument, as it came, is stored right under the caller's. That tells
+/// the saved registers from a local array of vectors.
+fn saves_last_argument<A: Architecture>(function: &Function, references: &[Reference]) -> bool {
+    let last = RegisterSet::from(A::CONVENTION.argument_order.last().copied());
+    references.iter().any(|it| {
+        let is_kept = |step: &Instruction| !step.changes.intersects(last) && !step.flow.is_call();
+        matches!(it.usage, Use::Direct { size, store: true } if it.offset + size == 0)
+            && function.instructions[it.index].values.intersects(last)
+            && function.instructions[..it.index].iter().all(is_kept)
+    })
 }
 
 impl Saves {

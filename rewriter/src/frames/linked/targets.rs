@@ -3,7 +3,7 @@
 use weavec_arch::{Architecture, VaListField};
 
 use super::references::is_indexed;
-use super::regions::Regions;
+use super::regions::{Regions, VECTOR_AREA};
 use crate::analyse::Function;
 use crate::analyse::derived::{Derivation, Tracer, Value};
 use crate::frames::Obstacle;
@@ -83,7 +83,7 @@ fn in_frame<A: Architecture>(
             let field = || A::va_list_field(instructions, reference.index);
             let is_argument = match regions.is_variadic {
                 // The end of the saved vector registers, or of the general ones.
-                true => offset >= 0 || offset == regions.arguments + 8 * 16,
+                true => offset >= 0 || offset == regions.arguments + VECTOR_AREA,
                 false => {
                     !is_above
                         && !saves.is_empty()
@@ -94,9 +94,12 @@ fn in_frame<A: Architecture>(
             return is_argument.then_some(Target::Arguments);
         }
         _ if block.contains(&offset) => true,
+        _ if is_above && offset == block.end => true,
+        // It may come of `__builtin_frame_address`.
+        _ if reference.base != A::CONVENTION.stack_pointer => false,
         // Nothing forms a save's address, so this is a local's less something, or its end.
-        _ if is_above => (saves.start + 1..=block.end).contains(&offset) && offset > regions.floor,
-        _ => offset == block.end && reference.base == A::CONVENTION.stack_pointer,
+        _ if is_above => (saves.start + 1..block.start).contains(&offset),
+        _ => offset == block.end,
     };
     (is_local && !block.is_empty()).then_some(Target::Frame)
 }
