@@ -80,17 +80,34 @@ pub fn encode(runs: impl IntoIterator<Item = Run>) -> Vec<u8> {
 
 /// The run that holds `offset`. It neither allocates nor locks, so signal handlers may call it.
 pub fn find(map: &[u8], offset: u32) -> Option<Run> {
+    let (checkpoints, stream) = split(map)?;
+    let after = checkpoints.partition_point(|bytes| u128::from_le_bytes(*bytes) as u32 <= offset);
+    runs_from(checkpoints[after.checked_sub(1)?], stream).find(|run| offset < run.end())
+}
+
+/// Every run, in order.
+pub fn runs(map: &[u8]) -> impl Iterator<Item = Run> {
+    let (checkpoints, stream) = split(map).unwrap_or_default();
+    (checkpoints.iter()).flat_map(move |&checkpoint| runs_from(checkpoint, stream))
+}
+
+/// The checkpoints and the stream.
+fn split(map: &[u8]) -> Option<(&[[u8; CHECKPOINT_SIZE]], &[u8])> {
     let (count, rest) = map.split_first_chunk()?;
     let (checkpoints, stream) =
         rest.split_at_checked(u32::from_le_bytes(*count) as usize * CHECKPOINT_SIZE)?;
-    let (checkpoints, _) = checkpoints.as_chunks::<CHECKPOINT_SIZE>();
-    let after = checkpoints.partition_point(|bytes| u128::from_le_bytes(*bytes) as u32 <= offset);
-    let checkpoint = u128::from_le_bytes(checkpoints[after.checked_sub(1)?]);
+    Some((checkpoints.as_chunks().0, stream))
+}
 
+/// The runs up to the next checkpoint.
+fn runs_from(checkpoint: [u8; CHECKPOINT_SIZE], stream: &[u8]) -> impl Iterator<Item = Run> {
+    let checkpoint = u128::from_le_bytes(checkpoint);
     let mut start = checkpoint as u32;
-    let mut stream = stream.get((checkpoint >> 32) as u32 as usize..)?;
+    let mut stream = stream
+        .get((checkpoint >> 32) as u32 as usize..)
+        .unwrap_or_default();
     let mut original = (checkpoint >> 64) as u64;
-    for _ in 0..RUNS_PER_CHECKPOINT {
+    (0..RUNS_PER_CHECKPOINT).map_while(move |_| {
         let head = read_number(&mut stream)?;
         if head & 1 != 0 {
             let zigzag = read_number(&mut stream)?;
@@ -108,13 +125,10 @@ pub fn find(map: &[u8], offset: u32) -> Option<Run> {
             original,
             kind: kinds[(head >> 1 & 3) as usize],
         };
-        if offset < run.end() {
-            return Some(run);
-        }
         start = run.end();
         original = run.original_at(start);
-    }
-    None
+        Some(run)
+    })
 }
 
 fn write_number(stream: &mut Vec<u8>, mut number: u64) {
@@ -162,6 +176,7 @@ mod tests {
                 assert_eq!(find(&map, offset), Some(*run));
             }
         }
+        assert!(super::runs(&map).eq(runs.iter().copied()));
         assert_eq!(find(&map, runs[499].end()), None);
         assert_eq!(find(&encode([]), 0), None);
     }

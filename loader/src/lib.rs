@@ -10,6 +10,7 @@ extern crate alloc;
 pub mod abi;
 pub mod address_map;
 pub mod descriptor;
+pub mod follow;
 pub mod frames;
 pub mod globals;
 pub mod image;

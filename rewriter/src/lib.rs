@@ -39,8 +39,9 @@ use weavec_arch::{Address, Architecture};
 
 pub use error::{Error, Result, shown};
 pub use exclude::Exclusion;
+pub use files::SET_ID;
 pub use job::Job;
-pub use libraries::{Host, StandIn, Store, stand_in};
+pub use libraries::{Host, Loaded, StandIn, Store, stand_in};
 pub use outcome::Outcome;
 pub use progress::Progress;
 pub use record::{Coverage, inspect};
@@ -109,6 +110,10 @@ pub struct Options {
     #[arg(long, value_name = "FOLDER", value_parser = absolute_folder)]
     pub runtime_dir: Option<PathBuf>,
 
+    /// Whether the output is only for a cache, and needs no source lines for a debugger.
+    #[arg(skip)]
+    pub is_temporary: bool,
+
     #[arg(skip)]
     pub progress: Arc<Progress>,
 }
@@ -133,6 +138,10 @@ struct Setting {
 }
 
 impl Setting {
+    fn debug_file<'a>(&self, options: &'a Options) -> Option<&'a Path> {
+        (options.debug_file.as_deref()).filter(|_| !self.is_dependency)
+    }
+
     /// `own_folder` is what stands for the guarded file's folder.
     fn path_to(&self, runtime: &Runtime, own_folder: &str) -> PathBuf {
         Path::new(own_folder).join(self.runtime_folder.join(&runtime.name))
@@ -174,7 +183,13 @@ trait Format<'a> {
 
     fn read(&self, setting: &Setting, debug_file: Option<&Path>) -> Result<Program<'a>>;
 
-    fn relink(&self, program: &Program, added: &Additions, setting: &Setting) -> Result<Vec<u8>>;
+    fn relink(
+        &self,
+        program: &Program,
+        added: &Additions,
+        setting: &Setting,
+        options: &Options,
+    ) -> Result<Vec<u8>>;
 }
 
 /// Whether a file that starts with these eight bytes is in a format that holds machine code.
@@ -221,8 +236,7 @@ fn guard_as<A: Architecture>(
     let runtime = (checks != Checks::None)
         .then(|| file.link_runtime(options.runtime.as_deref(), &mut setting))
         .transpose()?;
-    let debug_file = (options.debug_file.as_deref()).filter(|_| !setting.is_dependency);
-    let program = file.read(&setting, debug_file)?;
+    let program = file.read(&setting, setting.debug_file(options))?;
     let lifted = lift::lift::<A>(&program);
     setting.meter.advance(Meter::LIFTING);
     let symbols = || file.function_symbols();
@@ -247,7 +261,7 @@ fn guard_as<A: Architecture>(
     };
     file.keep(record::encode(&summary), &mut additions, &mut setting);
     Ok(Guarded {
-        bytes: file.relink(&program, &additions, &setting)?,
+        bytes: file.relink(&program, &additions, &setting, options)?,
         runtimes: Vec::from_iter(runtime),
         summary,
     })

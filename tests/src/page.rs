@@ -44,7 +44,7 @@ impl Page {
         let path = env::join_paths(path.chain(env::split_paths(&inherited)))?;
         for step in steps {
             let outcome = Command::new("bash")
-                .args(["-c", &format!("exec 2>&1; {}", step.command)])
+                .args(["-c", &format!("exec 2>&1; {}\nexit", step.command)])
                 .env("PATH", &path)
                 .env("XDG_CACHE_HOME", folder.join(".cache"))
                 .current_dir(folder)

@@ -10,6 +10,13 @@ use anyhow::{Context, Result};
 use crate::process::{Outcome, Run};
 use crate::workspace;
 
+pub const COMMANDS: [&str; 4] = [
+    "weavec-rewrite",
+    "weavec-run",
+    "weavec-compare",
+    "weavec-symbolize",
+];
+
 const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 /// The release build of `weavec-rewrite`.

@@ -16,7 +16,7 @@ use crate::debug::{DebugInfo, Sections};
 use crate::error::{Error, Result, shown};
 use crate::files::Input;
 
-type Elf<'a> = object::read::elf::ElfFile64<'a, LittleEndian>;
+pub(super) type Elf<'a> = object::read::elf::ElfFile64<'a, LittleEndian>;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
@@ -96,6 +96,10 @@ impl DebugFiles {
         self.separate.as_deref()
     }
 
+    pub(super) fn shared(&self) -> Option<&[u8]> {
+        self.shared.as_deref()
+    }
+
     pub(super) fn read(&self, file: &File) -> DebugInfo {
         let (own, shared) = rayon::join(
             || sections(self.separate.as_deref().unwrap_or(file.data)),
@@ -106,7 +110,7 @@ impl DebugFiles {
     }
 }
 
-fn sections(bytes: &[u8]) -> Option<Sections<'_>> {
+pub(super) fn sections(bytes: &[u8]) -> Option<Sections<'_>> {
     let file = Elf::parse(bytes).ok()?;
     let contents = |id: SectionId| {
         let section = file.section_by_name(id.name())?;

@@ -2,6 +2,7 @@
 
 mod data;
 mod debug;
+mod debugger;
 mod dynamic;
 mod file;
 mod headers;
@@ -30,7 +31,7 @@ use crate::error::Result;
 use crate::libraries::{LinkChanges, SearchPath};
 use crate::program::{InstructionSet, Program, Segments};
 use crate::runtime::Runtime;
-use crate::{Format, Setting};
+use crate::{Format, Options, Setting};
 use debug::DebugFiles;
 
 const LE: LittleEndian = LittleEndian;
@@ -83,15 +84,34 @@ impl<'a> Format<'a> for File<'a> {
     }
 
     fn read(&self, setting: &Setting, debug_file: Option<&Path>) -> Result<Program<'a>> {
-        let debug = match debug_file {
-            Some(path) => DebugFiles::given(self, path)?,
-            None => DebugFiles::find(self, &setting.source),
-        };
+        let debug = self.debug_files(setting, debug_file)?;
         read::read(self, &setting.links, &debug)
     }
 
-    fn relink(&self, program: &Program, added: &Additions, setting: &Setting) -> Result<Vec<u8>> {
-        relink::relink(self, program, added, &setting.links)
+    fn relink(
+        &self,
+        program: &Program,
+        added: &Additions,
+        setting: &Setting,
+        options: &Options,
+    ) -> Result<Vec<u8>> {
+        let debug = self.debug_files(setting, setting.debug_file(options))?;
+        let symbols = debugger::symbols(self, &debug, program, added);
+        let dwarf = (!options.is_temporary).then(|| debugger::dwarf(self, &debug, added));
+        let described = sections::Described {
+            symbols,
+            dwarf: dwarf.unwrap_or_default(),
+        };
+        relink::relink(self, program, added, &setting.links, described)
+    }
+}
+
+impl File<'_> {
+    fn debug_files(&self, setting: &Setting, given: Option<&Path>) -> Result<DebugFiles> {
+        match given {
+            Some(path) => DebugFiles::given(self, path),
+            None => Ok(DebugFiles::find(self, &setting.source)),
+        }
     }
 }
 

@@ -105,6 +105,7 @@ pub fn relink(
     program: &Program,
     additions: &Additions,
     links: &LinkChanges,
+    described: sections::Described,
 ) -> Result<Vec<u8>> {
     let followed = data::follow_moves(file, &program.globals);
     let followed = followed.as_deref().map(File::parse).transpose()?;
@@ -179,7 +180,15 @@ pub fn relink(
     );
     moved_headers.inspect(|&address| header.e_phoff.set(LE, out.offset_of(address)));
     out.overwrite(header.e_phoff(LE) as usize, bytes_of_slice(&segments));
-    sections::write(file, program, additions, &moves, &mut out, &mut header)?;
+    sections::write(
+        file,
+        program,
+        additions,
+        &moves,
+        described,
+        &mut out,
+        &mut header,
+    )?;
     out.overwrite(0, bytes_of(&header));
     out.bytes.extend_from_slice(payload(file));
     Ok(out.bytes)

@@ -8,8 +8,9 @@ use object::read::elf::{FileHeader, SectionHeader as _};
 use object::{U32, U64};
 use weavec_arch::Address;
 
+use super::debugger::{INDEXES, Symbols, Unloaded, plain_header};
 use super::relink::{Move, Output};
-use super::{File, Header, LE, Rela, SectionHeader};
+use super::{File, Header, LE, Rela, SectionHeader, Symbol};
 use crate::emit::{Additions, Section};
 use crate::error::{Error, Result};
 use crate::program::{Program, size};
@@ -17,7 +18,13 @@ use crate::program::{Program, size};
 struct Table<'a> {
     sections: Vec<SectionHeader>,
     names: Vec<u8>,
-    out: &'a Output,
+    out: &'a mut Output,
+}
+
+/// The copies, for debuggers.
+pub struct Described<'a> {
+    pub symbols: Symbols,
+    pub dwarf: Vec<Unloaded<'a>>,
 }
 
 pub fn write(
@@ -25,6 +32,7 @@ pub fn write(
     program: &Program,
     additions: &Additions,
     moves: &[Move],
+    described: Described,
     out: &mut Output,
     header: &mut Header,
 ) -> Result<()> {
@@ -47,7 +55,9 @@ pub fn write(
 
     // Tools look for unwind tables by name, and it is the copies that run.
     for (index, section) in file.sections.iter().enumerate() {
-        if let name @ (b".eh_frame" | b".eh_frame_hdr") = file.section_name(section) {
+        let name = file.section_name(section);
+        let is_outdated = INDEXES.contains(&name) && !described.dwarf.is_empty();
+        if matches!(name, b".eh_frame" | b".eh_frame_hdr") || is_outdated {
             table.sections[index].sh_name = table.name(&[b".original", name].concat());
         }
     }
@@ -76,6 +86,7 @@ pub fn write(
         pointers_start..additions.pointers.end,
         8,
     );
+    let code_index = table.sections.len();
     table.add(
         b".weavec.text",
         elf::SHT_PROGBITS,
@@ -105,6 +116,11 @@ pub fn write(
         4,
     );
     moves.iter().for_each(|moved| table.follow(file, moved));
+    table.add_symbols(file, &described.symbols, code_index);
+    for section in described.dwarf {
+        let old = (file.sections.iter()).position(|it| file.section_name(it) == section.name);
+        table.put(old, section);
+    }
 
     let Table {
         mut sections,
@@ -159,6 +175,64 @@ impl Table<'_> {
         };
         self.sections.push(section);
         self.sections.last_mut().expect("one was just added")
+    }
+
+    /// Writes a section at the end of the file, in place of the one at `index`. Gives its index.
+    fn put(&mut self, index: Option<usize>, mut new: Unloaded) -> usize {
+        let bytes = &mut self.out.bytes;
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        new.header.sh_offset.set(LE, bytes.len() as u64);
+        new.header.sh_size.set(LE, new.bytes.len() as u64);
+        bytes.extend_from_slice(&new.bytes);
+        new.header.sh_name = self.name(new.name);
+        match index {
+            Some(index) => self.sections[index] = new.header,
+            None => self.sections.push(new.header),
+        }
+        index.unwrap_or(self.sections.len() - 1)
+    }
+
+    fn add_symbols(&mut self, file: &File, symbols: &Symbols, code_index: usize) {
+        let Some(code_index) = u16::try_from(code_index)
+            .ok()
+            .filter(|&it| it < elf::SHN_LORESERVE)
+        else {
+            return;
+        };
+        let is_table = |it: &SectionHeader| it.sh_type(LE) == elf::SHT_SYMTAB;
+        let index = self.sections.iter().position(is_table);
+        let contents =
+            |index: usize| Some(self.sections.get(index)?.data(LE, file.data).ok()?.to_vec());
+        let mut header = index.map_or(plain_header(elf::SHT_SYMTAB, 8), |it| self.sections[it]);
+        let names_index = index.map(|_| header.sh_link(LE) as usize);
+        let empty = (vec![0; size_of::<Symbol>()], vec![0]);
+        let old = index
+            .zip(names_index)
+            .map(|it| contents(it.0).zip(contents(it.1)));
+        // A table that cannot be read stays as it is.
+        let Some((mut table, mut names)) = old.unwrap_or(Some(empty)) else {
+            return;
+        };
+        symbols.append_to(&mut table, &mut names, code_index);
+        let names = Unloaded {
+            name: b".strtab",
+            header: plain_header(elf::SHT_STRTAB, 1),
+            bytes: names.into(),
+        };
+        let is_own = |&index: &usize| file.section_name(&self.sections[index]) == b".strtab";
+        let names_index = self.put(names_index.filter(is_own), names);
+        header.sh_link.set(LE, names_index as u32);
+        header.sh_info.set(LE, header.sh_info(LE).max(1));
+        header.sh_entsize.set(LE, size_of::<Symbol>() as u64);
+        let (name, bytes) = (b".symtab", table.into());
+        self.put(
+            index,
+            Unloaded {
+                name,
+                header,
+                bytes,
+            },
+        );
     }
 
     /// Points the sections that described something at its new place.

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 pub use links::{DyldLinks, LinkChanges, Links, SearchPath};
-pub use search::{Host, Image, load_order};
+pub use search::{Host, Image, Loaded, load_order};
 pub use stand_in::{StandIn, Store, stand_in};
 
 use crate::error::{Error, Result, shown};

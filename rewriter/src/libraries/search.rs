@@ -114,12 +114,29 @@ pub struct Host {
     pub library_path: OsString,
     /// The program, and then the library that calls `dlopen`, if one does. Empty to run a program.
     pub callers: Vec<PathBuf>,
-    /// The path and the soname of each library that it holds.
-    pub loaded: Vec<(PathBuf, OsString)>,
+    pub loaded: Vec<Loaded>,
 }
 
-/// The load order of what `name` would add to `host`, and every path that had a say in it.
-pub fn load_order_in(host: &Host, name: &OsStr) -> Result<(Vec<Image>, Vec<PathBuf>)> {
+/// A library that a process holds.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub original: PathBuf,
+    pub soname: OsString,
+    /// The original, or its copy.
+    pub path: PathBuf,
+}
+
+/// What a name would add to a process.
+pub struct Addition {
+    /// In load order.
+    pub images: Vec<Image>,
+    /// Every path that had a say.
+    pub consulted: Vec<PathBuf>,
+    /// The names that lead to a file that the process holds under another, and its path.
+    pub held: BTreeMap<OsString, PathBuf>,
+}
+
+pub fn load_order_in(host: &Host, name: &OsStr) -> Result<Addition> {
     let first = host.callers.len();
     let known = match first {
         0 => vec![host.working_folder.join(name)],
@@ -142,7 +159,11 @@ pub fn load_order_in(host: &Host, name: &OsStr) -> Result<(Vec<Image>, Vec<PathB
     for found in images.iter_mut().flat_map(|image| &mut image.needs) {
         *found = found.saturating_sub(first);
     }
-    Ok((images, search.consulted))
+    Ok(Addition {
+        images,
+        consulted: search.consulted,
+        held: search.held,
+    })
 }
 
 struct Search {
@@ -150,6 +171,7 @@ struct Search {
     images: Vec<Image>,
     host: Host,
     consulted: Vec<PathBuf>,
+    held: BTreeMap<OsString, PathBuf>,
 }
 
 impl Search {
@@ -160,6 +182,7 @@ impl Search {
             images,
             host: Host::default(),
             consulted: Vec::new(),
+            held: BTreeMap::new(),
         }
     }
 
@@ -182,7 +205,7 @@ impl Search {
         if let Some(loaded) = self.images.iter().position(|it| it.answers_to(&name)) {
             return Ok(loaded);
         }
-        if self.host.loaded.iter().any(|(_, soname)| *soname == name) {
+        if self.host.loaded.iter().any(|it| it.soname == name) {
             return Ok(0);
         }
         let path = (self.places(loader, &name).into_iter())
@@ -195,7 +218,8 @@ impl Search {
             })?;
         let image = Image::open(&path).map_err(Error::in_library(&path))?;
         let is_same = |path| Input::at(path).is_ok_and(|it| it.identity == image.input.identity);
-        if self.host.loaded.iter().any(|(path, _)| is_same(path)) {
+        if let Some(held) = self.host.loaded.iter().find(|it| is_same(&it.original)) {
+            self.held.insert(name, held.path.clone());
             return Ok(0);
         }
         Ok(add(&mut self.images, image, loader, name))

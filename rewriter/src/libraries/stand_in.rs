@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use rayon::prelude::*;
 
-use super::search::{self, Host};
+use super::search::{self, Addition, Host};
 use super::{Image, LinkChanges, copy_names, system_fate};
 use crate::error::{Error, Result};
 use crate::{Format, Options, Setting, elf};
@@ -24,8 +24,10 @@ pub trait Store: Sync {
     fn put(&self, key: &[&[u8]], name: &OsStr, bytes: &[u8]) -> io::Result<PathBuf>;
 }
 
+#[derive(Default)]
 pub struct StandIn {
-    pub path: PathBuf,
+    /// `None` if the file is rightly left for the dynamic loader to find.
+    pub path: Option<PathBuf>,
     /// All the files in the store that it needs, with itself.
     pub stored: Vec<PathBuf>,
     /// Where it was looked for, and its libraries. A change at any of these paths may outdate it.
@@ -34,18 +36,25 @@ pub struct StandIn {
     pub unguarded: Vec<(PathBuf, String)>,
 }
 
-/// The stand-in for a program's path, or for what a host passes to `dlopen`. `None` if that is
-/// not found, is loaded already, or is the system's own.
+/// The stand-in for a program's path, or for what a host passes to `dlopen`.
 pub fn stand_in(
     name: &OsStr,
     host: &Host,
     options: &Options,
     store: &dyn Store,
-) -> Result<Option<StandIn>> {
-    let (images, consulted) = search::load_order_in(host, name)?;
+) -> Result<StandIn> {
+    let Addition {
+        images,
+        consulted,
+        held,
+    } = search::load_order_in(host, name)?;
     let names = copy_names(&images);
     if names.first().is_none_or(|it| system_fate(it).is_some()) {
-        return Ok(None);
+        return Ok(StandIn {
+            path: held.into_values().next().filter(|_| images.is_empty()),
+            consulted,
+            ..StandIn::default()
+        });
     }
     let root = images[0].input.read()?;
     let file = elf::File::parse(&root)?;
@@ -60,6 +69,7 @@ pub fn stand_in(
         images: &images,
         names,
         left: BTreeMap::new(),
+        held,
         runtime_folder: runtime.with_file_name(""),
         options,
         store,
@@ -72,12 +82,12 @@ pub fn stand_in(
     });
     let path = copies.of(0, first_needed.collect())?;
     let source = |index: usize| images[index].input.path.clone();
-    Ok(Some(StandIn {
+    Ok(StandIn {
         stored: (libraries.into_values().chain([runtime, path.clone()])).collect(),
-        path,
+        path: Some(path),
         consulted,
         unguarded: Vec::from_iter(copies.left.into_iter().map(|it| (source(it.0), it.1))),
-    }))
+    })
 }
 
 struct Copies<'a> {
@@ -85,6 +95,7 @@ struct Copies<'a> {
     names: Vec<OsString>,
     /// The libraries that get no copy, and why.
     left: BTreeMap<usize, String>,
+    held: BTreeMap<OsString, PathBuf>,
     runtime_folder: PathBuf,
     options: &'a Options,
     store: &'a dyn Store,
@@ -145,6 +156,9 @@ impl Copies<'_> {
         };
         let renamed = self.misnamed(index);
         (links.renamed).extend(renamed.map(|(asked, it)| (asked.clone(), self.names[it].clone())));
+        for asked in &image.links.needed {
+            (links.renamed).extend(self.held.get(asked).map(|it| (asked.clone(), it.into())));
+        }
 
         let bytes = image.input.read()?;
         let description = format!("{links:?} {:?}", self.runtime_folder);

@@ -185,7 +185,13 @@ impl<'a> Format<'a> for File<'a> {
         read::read(self, dsym.as_deref().map(File::parse).transpose()?.as_ref())
     }
 
-    fn relink(&self, program: &Program, added: &Additions, setting: &Setting) -> Result<Vec<u8>> {
+    fn relink(
+        &self,
+        program: &Program,
+        added: &Additions,
+        setting: &Setting,
+        _: &Options,
+    ) -> Result<Vec<u8>> {
         relink::relink(self, program, added, setting)
     }
 }

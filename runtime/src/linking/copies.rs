@@ -51,10 +51,21 @@ fn change_identity(module: Module, from: Identity, to: Identity) {
     });
 }
 
-type Visitor<'a> = &'a mut dyn FnMut(Module, &'static CStr, [Identity; 2]);
-
 /// Visits each loaded copy with its path, its own identity and its original's.
-fn for_each_copy(mut visit: Visitor<'_>) {
+fn for_each_copy(visit: &mut dyn FnMut(Module, &'static CStr, [Identity; 2])) {
+    for_each_module(&mut |module| {
+        if let Some(original) = module.dynamic_text(ORIGINAL_TAG).and_then(identity)
+            && let Some(path) = module.library_path()
+            && let Some(own) = identity(path)
+        {
+            visit(module, path, [own, original]);
+        }
+    });
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(Module);
+
+pub(super) fn for_each_module(mut visit: Visitor<'_>) {
     unsafe extern "C" fn each(
         info: *mut libc::dl_phdr_info,
         _: usize,
@@ -62,13 +73,7 @@ fn for_each_copy(mut visit: Visitor<'_>) {
     ) -> c_int {
         // SAFETY: libc passes its record, and the pointer that it was given.
         let (headers, visit) = unsafe { ((*info).dlpi_phdr, &mut *visit.cast::<Visitor<'_>>()) };
-        if let Some(module) = Module::at(headers as usize)
-            && let Some(original) = module.dynamic_text(ORIGINAL_TAG).and_then(identity)
-            && let Some(path) = module.library_path()
-            && let Some(own) = identity(path)
-        {
-            visit(module, path, [own, original]);
-        }
+        Module::at(headers as usize).into_iter().for_each(visit);
         0
     }
     // SAFETY: `each` expects this pointer.

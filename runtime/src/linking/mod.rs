@@ -14,6 +14,7 @@ mod libc_names;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod machine;
 mod rivals;
+pub mod stand_in;
 mod tables;
 
 use alloc::string::{String, ToString};
@@ -288,4 +289,5 @@ pub fn join(resolve: impl FnOnce(), start: impl FnOnce()) {
     start();
     libc_names::redirect_takers();
     rivals::say_if_unprotected();
+    stand_in::start();
 }

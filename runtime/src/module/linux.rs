@@ -129,7 +129,12 @@ impl Module {
         self.link_map.path()
     }
 
+    /// For a copy in `weavec-run`'s cache, its original's.
     pub fn path(self) -> CString {
+        crate::linking::stand_in::seeming_path(self).map_or_else(|| self.real_path(), Into::into)
+    }
+
+    pub fn real_path(self) -> CString {
         (self.library_path()).map_or_else(crate::os::program_path, Into::into)
     }
 

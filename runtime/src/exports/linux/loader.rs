@@ -12,6 +12,7 @@ use crate::{linking, next, shadow, stack, trace};
 #[unsafe(no_mangle)]
 extern "C" fn __weavec_image_loaded(descriptor: &'static Descriptor) {
     adopt(descriptor);
+    linking::stand_in::start();
     Module::at(ptr::from_ref(descriptor).addr()).inspect(|&module| linking::bind_guards(module));
 }
 

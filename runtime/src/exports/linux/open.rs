@@ -6,8 +6,10 @@ use core::ffi::{CStr, c_char};
 use weavec_loader::paths::{self, FORMER_ORIGIN_TAG, ORIGIN};
 
 use crate::linking::copies::{identity, path_to_open};
+use crate::linking::stand_in::guarded_plugin;
 use crate::module::Module;
 use crate::next::Symbol;
+use crate::os::keeping_errno;
 
 pub static DLOPEN: Symbol = Symbol::new("dlopen\0", None);
 
@@ -26,7 +28,8 @@ pub unsafe extern "C" fn before_dlopen(mut path: *const c_char, caller: usize) -
         // SAFETY: as the caller promises.
         let asked = unsafe { CStr::from_ptr(path) };
         let meant = in_former_origin(asked, caller).unwrap_or(asked);
-        path = path_to_open(meant).as_ptr();
+        let copy = keeping_errno(|| guarded_plugin(meant, caller));
+        path = copy.unwrap_or_else(|| path_to_open(meant)).as_ptr();
     }
     Call {
         path,
@@ -39,7 +42,7 @@ fn in_former_origin(path: &CStr, caller: usize) -> Option<&'static CStr> {
     let module = Module::at(caller).filter(|_| path.to_bytes().contains(&b'$'))?;
     let former = module.dynamic_text(FORMER_ORIGIN_TAG)?;
     let from = |folder| CString::new(paths::expand(path.to_bytes(), &[(ORIGIN, folder)])).ok();
-    let own = module.path();
+    let own = module.real_path();
     let folder = own.to_bytes().rsplitn(2, |&byte| byte == b'/').nth(1);
     if identity(&from(folder.unwrap_or(b"."))?).is_some() {
         return None;

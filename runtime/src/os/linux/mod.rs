@@ -17,6 +17,7 @@ pub mod memory;
 mod operators;
 mod process;
 pub mod signal;
+mod socket;
 pub mod tasks;
 
 use core::ffi::{CStr, c_int, c_void};
@@ -32,6 +33,7 @@ pub use machine::*;
 pub use operators::some_image_hides_its_operators;
 pub use process::*;
 pub use signal::die_by;
+pub use socket::Connection;
 
 core::arch::global_asm!(
     ".pushsection .tbss, \"awT\", @nobits",
