@@ -4,16 +4,15 @@
 
 use std::collections::HashMap;
 
-use addr2line::{Context, Location};
+use addr2line::Context;
 use gimli::write::{self, AttributeValue, EndianVec, FileId, LineProgram, LineString, UnitEntryId};
-use gimli::{EndianSlice, LittleEndian, Section as _, SectionId, UnitOffset, UnitRef};
+use gimli::{LittleEndian, Section as _, SectionId, UnitOffset, UnitRef};
 use weavec_arch::Address;
-use weavec_loader::address_map::RunKind;
 use weavec_loader::name::Name;
 
-use super::Copies;
+use super::rows::{self, Row, Rows};
+use super::{Copies, Reader};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Frame<'a, 'b> = addr2line::Frame<'a, Reader<'b>>;
 
 const ENCODING: gimli::Encoding = gimli::Encoding {
@@ -46,26 +45,31 @@ pub fn extend(
 
     let context = Context::from_dwarf(input).ok()?;
     let (mut unit, mut end) = (None::<Unit>, copies.start);
+    let (mut tables, mut previous) = (HashMap::new(), None);
     for (start, run) in copies.runs() {
         end = start + run.length.into();
-        let original_end = run.original_at(run.end());
-        let rows = (run.kind == RunKind::Copied)
-            .then(|| context.find_location_range(run.original, original_end).ok());
-        let mut points = Vec::from_iter(rows.into_iter().flatten().flatten().map(|row| row.0));
-        points.retain(|point| (run.original + 1..original_end).contains(point));
-        points.sort_unstable();
-        for original in [run.original].into_iter().chain(points) {
-            let at = start + (original - run.original);
-            let source = context.find_dwarf_and_unit(original).skip_all_loads();
-            let key = source.map(|it| it.header.offset().0);
-            if let Some(done) = unit.take_if(|unit| Some(unit.key) != key) {
-                output.units.add(done.finish(at));
-            }
-            if let Some(source) = source {
-                let unit = unit.get_or_insert_with(|| Unit::new(source, at));
+        let source = context.find_dwarf_and_unit(run.original).skip_all_loads();
+        let key = source.map(|it| it.header.offset().0);
+        if let Some(done) = unit.take_if(|unit| Some(unit.key) != key) {
+            output.units.add(done.finish(start));
+        }
+        let Some(source) = source else {
+            continue;
+        };
+        let unit = unit.get_or_insert_with(|| Unit::new(source, start));
+        let table = tables.entry(key).or_insert_with(|| Rows::of(source));
+        let later = table.within(run.original + 1..run.original_at(run.end()));
+        for original in [run.original]
+            .into_iter()
+            .chain(later.iter().map(|it| it.address))
+        {
+            // An instruction's rows go to its first check.
+            if previous.replace(original) != Some(original) {
+                let at = start + (original - run.original);
                 let mut frames = context.find_frames(original).skip_all_loads().ok();
-                let frames = std::iter::from_fn(|| frames.as_mut()?.next().ok()?);
-                unit.add(at, &Vec::from_iter(frames), &mut output.strings);
+                let frames = Vec::from_iter(std::iter::from_fn(|| frames.as_mut()?.next().ok()?));
+                unit.add_rows(at, source, table.within(original..original + 1), &frames);
+                unit.add_scopes(at, &frames, &mut output.strings);
             }
         }
     }
@@ -90,8 +94,10 @@ struct Unit {
     unit: write::Unit,
     start: Address,
     files: HashMap<String, FileId>,
+    /// By their index in the input.
+    numbered_files: HashMap<u64, Option<FileId>>,
     /// The file and line of the last row.
-    row: Option<(FileId, u32)>,
+    row: Option<(FileId, u64)>,
     /// The function and the inlined calls in progress, outermost first, with their starts.
     scopes: Vec<(UnitOffset, UnitEntryId, Address)>,
 }
@@ -132,36 +138,59 @@ impl Unit {
             unit,
             start,
             files: HashMap::new(),
+            numbered_files: HashMap::new(),
             row: None,
             scopes: Vec::new(),
         }
     }
 
-    fn place(&mut self, location: &Option<Location>) -> Option<(FileId, u32)> {
-        let location = location.as_ref()?;
-        let path = location.file.filter(|path| !path.is_empty())?;
-        let file = self.files.get(path).copied().unwrap_or_else(|| {
-            let (lines, name) = (&mut self.unit.line_program, LineString::String(path.into()));
+    fn file(&mut self, path: &str) -> Option<FileId> {
+        let known = self.files.get(path).copied();
+        known.or_else(|| {
+            let lines = &mut self.unit.line_program;
+            let name = (!path.is_empty()).then(|| LineString::String(path.into()))?;
             let file = lines.add_file(name, lines.default_directory(), None);
-            *self.files.entry(path.into()).or_insert(file)
-        });
-        Some((file, location.line.unwrap_or(0)))
+            Some(*self.files.entry(path.into()).or_insert(file))
+        })
     }
 
-    /// From `at` on, the code is in these `frames`, innermost first.
-    fn add(&mut self, at: Address, frames: &[Frame], strings: &mut write::StringTable) {
-        let place = frames.first().and_then(|it| self.place(&it.location));
-        let place = place.or(self.row.map(|(file, _)| (file, 0)));
-        let outermost = frames.last().and_then(|it| it.dw_die_offset);
-        let is_new_function = self.scopes.first().map(|it| it.0) != outermost;
-        if let Some((file, line)) = place.filter(|_| place != self.row || is_new_function) {
+    fn place(&mut self, frame: &Frame) -> Option<(FileId, u64)> {
+        let location = frame.location.as_ref()?;
+        Some((
+            self.file(location.file?)?,
+            location.line.unwrap_or(0).into(),
+        ))
+    }
+
+    /// `rows` are those of the instruction at `at`. Without any, it continues its frame's line.
+    fn add_rows(&mut self, at: Address, source: UnitRef<Reader>, rows: &[Row], frames: &[Frame]) {
+        for row in rows {
+            let file = self.numbered_files.get(&row.file).copied();
+            let file = file
+                .unwrap_or_else(|| self.file(&rows::path_of(source, row.file)?.to_string_lossy()));
+            self.numbered_files.insert(row.file, file);
+            self.add_row(at, file.map(|file| (file, row.line)), row.is_statement);
+        }
+        if rows.is_empty() {
+            let place = frames.first().and_then(|frame| self.place(frame));
+            let place = place.or(self.row.map(|(file, _)| (file, 0)));
+            self.add_row(at, place.filter(|_| place != self.row), true);
+        }
+    }
+
+    fn add_row(&mut self, at: Address, place: Option<(FileId, u64)>, is_statement: bool) {
+        if let Some((file, line)) = place {
             let row = self.unit.line_program.row();
-            (row.address_offset, row.file, row.line) =
-                ((at - self.start) as u64, file, line.into());
+            row.address_offset = (at - self.start) as u64;
+            (row.file, row.line, row.is_statement) =
+                (file, line.min(u32::MAX.into()), is_statement);
             self.unit.line_program.generate_row();
             self.row = place;
         }
+    }
 
+    /// From `at` on, the code is in these `frames`, innermost first.
+    fn add_scopes(&mut self, at: Address, frames: &[Frame], strings: &mut write::StringTable) {
         let inwards = || frames.iter().rev();
         let pairs = self.scopes.iter().zip(inwards());
         let kept = pairs
@@ -173,7 +202,7 @@ impl Unit {
                 break;
             };
             let call = frames.get(frames.len() - depth);
-            let call = call.and_then(|caller| self.place(&caller.location));
+            let call = call.and_then(|caller| self.place(caller));
             let id = match self.scopes.last() {
                 Some(outer) => self.unit.add(outer.1, gimli::DW_TAG_inlined_subroutine),
                 None => self.unit.add(self.unit.root(), gimli::DW_TAG_subprogram),
@@ -189,7 +218,7 @@ impl Unit {
                     gimli::DW_AT_call_file,
                     AttributeValue::FileIndex(Some(file)),
                 );
-                entry.set(gimli::DW_AT_call_line, AttributeValue::Udata(line.into()));
+                entry.set(gimli::DW_AT_call_line, AttributeValue::Udata(line));
             }
             self.scopes.push((offset, id, at));
         }

@@ -1,6 +1,7 @@
 //! What a debugger needs to name the guarded copies, and to find their source lines.
 
 mod lines;
+mod rows;
 mod symbols;
 
 use std::borrow::Cow;
@@ -20,6 +21,8 @@ use super::debug::{DebugFiles, Elf, sections};
 use super::{File, LE, SectionHeader};
 use crate::emit::Additions;
 use crate::program::Program;
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A section that is not loaded. It replaces any of the same name.
 pub struct Unloaded<'a> {
