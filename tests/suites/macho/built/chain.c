@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 int upper(const char *), middle(const char *), lower(const char *);
-__attribute__((weak_import)) int absent(void);
 
 #if defined UPPER
 int upper(const char *byte) { return middle(byte) + 1; }
@@ -13,12 +12,10 @@ int upper(const char *byte) { return middle(byte) + 1; }
 int middle(const char *byte) { return lower(byte) + 10; }
 #elif defined LOWER
 int lower(const char *byte) { return *byte + 100; }
-#elif defined ABSENT
-int absent(void) { return 1; }
 #else
 int main(int count, char **words) {
     char *block = calloc(32, 1);
-    printf("%d %d\n", upper(block + 30 + count), absent ? absent() : !words);
+    printf("%d\n", upper(block + 31 + (words[count > 0] != NULL)));
     free(block);
 }
 #endif

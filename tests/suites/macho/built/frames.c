@@ -31,9 +31,9 @@ __attribute__((noinline)) static int at(const char *bytes, int index) {
 
 // The stack protector's value lies right after the array.
 static int on_stack(int beyond) {
-    char bytes[32];
-    snprintf(bytes, sizeof bytes, "%31d", beyond);
-    return at(bytes, 31 + beyond) + at(bytes, 0);
+    char bytes[40];
+    snprintf(bytes, sizeof bytes, "%39d", beyond);
+    return at(bytes, 39 + beyond) + at(bytes, 0);
 }
 
 // These two have equal frames, and so share an unwind entry.

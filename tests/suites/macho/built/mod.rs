@@ -96,8 +96,7 @@ impl Bench {
             "-DLOWER -shared -install_name @executable_path/../lib/c.dylib -o app/lib/c.dylib",
             "-DMIDDLE -shared -install_name @loader_path/deep/b.dylib app/lib/c.dylib -o app/lib/deep/b.dylib",
             "-DUPPER -shared -install_name @rpath/a.dylib app/lib/deep/b.dylib -o app/lib/a.dylib",
-            "-DABSENT -shared -install_name @rpath/absent.dylib -o absent.dylib",
-            "app/lib/a.dylib -weak_library absent.dylib -rpath @loader_path/../lib -o app/bin/main",
+            "app/lib/a.dylib -rpath @loader_path/../lib -o app/bin/main",
         ] {
             self.compile("chain.c", flags, dir)?;
         }
@@ -113,15 +112,33 @@ impl Bench {
         self.run(&moved, true, &[]).run()?.ensure_same_as(&native)?;
 
         let whole = dir.join("whole/main");
-        let summary = self
-            .tool
-            .guard(&input, &whole, &[runtime, "--with-libs".into()])?;
-        let said = summary.outcome.stderr_text();
-        ensure!(said.contains("absent.dylib is left"), "{said}");
+        let options = [runtime, "--with-libs".into()];
+        self.tool.guard(&input, &whole, &options)?;
         for folder in ["app", "lib"] {
             fs::remove_dir_all(dir.join(folder))?;
         }
         self.run(&whole, true, &[]).run()?.ensure_same_as(&native)?;
-        self.ensure_stops(&whole, "bug", "heap-buffer-overflow")
+        self.ensure_stops(&whole, "bug", "heap-buffer-overflow")?;
+
+        // A weak library may be missing, and no other.
+        self.compile(
+            "chain.c",
+            "-DLOWER -shared -install_name @rpath/c.dylib -o c.dylib",
+            dir,
+        )?;
+        for (link, may_lack) in [("-weak_library c.dylib", true), ("c.dylib", false)] {
+            self.compile("chain.c", &format!("-Dupper=lower {link} -o lone"), dir)?;
+            let outcome = self
+                .tool
+                .command(&dir.join("lone"), &dir.join("whole/lone"))
+                .args(&options)
+                .run()?;
+            let names_it = outcome.stderr_text().contains("@rpath/c.dylib");
+            ensure!(
+                names_it && outcome.status.success() == may_lack,
+                "{outcome}"
+            );
+        }
+        Ok(())
     }
 }
