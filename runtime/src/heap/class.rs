@@ -11,7 +11,7 @@ pub const GRANULE: usize = 16;
 const MAX_STRIDE: usize = 256 << 10;
 pub const MAX_REDZONE: usize = 2048;
 /// Strides go up by a granule to here, and then in `STEPS` steps for each doubling.
-const LINEAR_LIMIT: usize = 256;
+pub const LINEAR_LIMIT: usize = 256;
 const STEPS: usize = 8;
 pub const MAX_SLOTS: usize = UNIT / (2 * GRANULE);
 

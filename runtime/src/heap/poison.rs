@@ -3,7 +3,7 @@
 use weavec_loader::abi::POISON;
 
 use super::Request;
-use super::class::GRANULE;
+use super::class::{GRANULE, LINEAR_LIMIT};
 use crate::vector::Vector;
 
 type Granule = [u8; GRANULE];
@@ -11,8 +11,8 @@ type Granule = [u8; GRANULE];
 /// A granule of zeroes and then one of poison: a window on it is a block's last granule.
 static EDGE: [Granule; 2] = [[0; GRANULE], [POISON; GRANULE]];
 
-/// The largest block that is filled without a call.
-pub const SHORT_BLOCK: usize = 8 * GRANULE;
+/// The largest block that is filled without a call. Up to here, a class is a granule wide.
+pub const SHORT_BLOCK: usize = LINEAR_LIMIT - GRANULE;
 
 /// The offset of the last granule that a block touches.
 #[inline(always)]
@@ -31,11 +31,15 @@ fn for_each_granule(size: usize, mut visit: impl FnMut(usize)) {
     };
     from_both_ends(0);
     if size <= 4 * GRANULE {
-        from_both_ends(last / (2 * GRANULE) * GRANULE);
-    } else {
-        from_both_ends(GRANULE);
-        from_both_ends(2 * GRANULE);
-        from_both_ends(3 * GRANULE);
+        return from_both_ends(last / (2 * GRANULE) * GRANULE);
+    }
+    for index in 1..4 {
+        from_both_ends(index * GRANULE);
+    }
+    if size > 8 * GRANULE {
+        for index in 4..8 {
+            from_both_ends(index * GRANULE);
+        }
     }
 }
 

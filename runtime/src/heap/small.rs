@@ -50,7 +50,8 @@ impl Group {
                 vector::prefetch(start + offset);
             }
         } else {
-            vector::prefetch(start + self.stride / 2);
+            vector::prefetch(start + CACHE_LINE.min(self.stride));
+            vector::prefetch(start + (2 * CACHE_LINE).min(self.stride));
         }
     }
 }
