@@ -160,11 +160,7 @@ impl Call<'_> {
                 );
             }
             Use::ReturnsText(at, unit) if result == self.arg(at) && result != 0 => {
-                // Input may hold zeroes, which hide the rest from a search for the terminator.
-                if self.has_written_text(result, unit, UNLIMITED) {
-                    let least = self.notes().fences.least_written(result);
-                    self.writes(result, least);
-                }
+                self.has_written_line(result, unit);
             }
             Use::StoresText(at, limit) if result as c_int == 0 => {
                 self.has_written_text(self.arg(at), Unit::Byte, self.len(limit));
@@ -333,6 +329,14 @@ impl Call<'_> {
         // SAFETY: the function has just written it.
         let length = unsafe { unit.length(string, limit) };
         self.writes(string, unit.extent(length, limit))
+    }
+
+    /// Input may hold zeroes, which hide the rest from a search for the terminator.
+    fn has_written_line(&mut self, string: usize, unit: Unit) {
+        if self.has_written_text(string, unit, UNLIMITED) {
+            let least = self.notes().fences.least_written(string);
+            self.writes(string, least);
+        }
     }
 
     /// Wild vectors are left for the kernel to refuse.

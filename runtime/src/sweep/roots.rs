@@ -101,18 +101,19 @@ impl Roots {
     }
 }
 
+/// # Safety
+/// As for [`for_each_pointer`].
+#[inline(never)]
+unsafe fn mark_words(range: Range<usize>, marker: Marker) {
+    // SAFETY: as the caller promises.
+    unsafe { for_each_pointer(range, marker.addresses(), move |word| marker.mark(word)) }
+}
+
 /// Skips the pages that fault: the program cannot read a pointer from those either.
 fn scan(range: Range<usize>, marker: Marker) {
-    let mark_words = |range: Range<usize>| {
-        #[expect(
-            clippy::redundant_locals,
-            reason = "a copy of its own stays in registers"
-        )]
-        let marker = marker;
-        // SAFETY: faults are caught, and the words are only compared.
-        unsafe { for_each_pointer(range, marker.addresses(), move |word| marker.mark(word)) }
-    };
-    let attempt = |range: Range<usize>| os::catch_fault(|| mark_words(range.clone()));
+    // SAFETY: faults are caught, and the words are only compared.
+    let attempt =
+        |range: Range<usize>| os::catch_fault(|| unsafe { mark_words(range.clone(), marker) });
     if !attempt(range.clone()) {
         for page in (range.start / PAGE * PAGE..range.end).step_by(PAGE) {
             attempt(page.max(range.start)..range.end.min(page + PAGE));

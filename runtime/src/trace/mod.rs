@@ -59,6 +59,8 @@ impl TraceId {
 pub fn init() {
     if let Some(depth) = options::get().stack_depth {
         FIXED_DEPTH.store(depth.clamp(1, MAX_DEPTH), Relaxed);
+        // Earlier constructors may have made places hot.
+        hot::forget_sites();
     }
 }
 

@@ -53,18 +53,21 @@ impl Conversion {
         };
         let is_registered = |character: u8| REGISTERED[usize::from(character)].load(Relaxed);
 
-        let mut value = argument(cursor);
+        let (mut value, mut width, mut precision) = (Source::Next, Source::Absent, Source::Absent);
         let mut is_localised = false;
-        while let Some(flag) =
-            cursor.take_if(|next| matches!(next, b' ' | b'+' | b'-' | b'#' | b'0' | b'\'' | b'I'))
-        {
-            is_localised |= matches!(flag, b'\'' | b'I');
+        // Most have nothing before their length or letter.
+        if !cursor.peek().is_ascii_lowercase() {
+            value = argument(cursor);
+            while let Some(flag) = cursor
+                .take_if(|next| matches!(next, b' ' | b'+' | b'-' | b'#' | b'0' | b'\'' | b'I'))
+            {
+                is_localised |= matches!(flag, b'\'' | b'I');
+            }
+            width = amount(cursor).unwrap_or(Source::Absent);
+            if cursor.skip(b'.') {
+                precision = amount(cursor).unwrap_or(Source::Literal(0));
+            }
         }
-        let width = amount(cursor).unwrap_or(Source::Absent);
-        let precision = match cursor.skip(b'.') {
-            true => amount(cursor).unwrap_or(Source::Literal(0)),
-            false => Source::Absent,
-        };
         let modifier = cursor.peek();
         let length = cursor.length();
         let letter = cursor
