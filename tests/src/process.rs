@@ -1,24 +1,18 @@
 //! Runs a command under a time limit, and keeps what it printed and what it cost.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::fmt;
 use std::process::{Command, ExitStatus};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-use std::{fmt, mem, thread};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use weavec_compare::process::Running;
 
 /// Long enough that only a hang reaches it, even on a busy machine.
 pub const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
 
 /// How many lines of each stream a failure shows.
 const LINES_SHOWN: usize = 60;
-
-/// The bytes in a unit of `ru_maxrss`.
-const RESIDENT_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
 
 /// A command that has ended.
 #[derive(Clone, Debug)]
@@ -91,39 +85,18 @@ pub trait Run {
 impl Run for Command {
     fn run_within(&mut self, limit: Duration) -> Result<Outcome> {
         let command = format!("{self:?}");
-        // Files never fill up, and a surviving grandchild cannot keep them from ending.
-        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        self.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        let start = Instant::now();
-        let child = self.process_group(0).spawn();
-        let pid = child
-            .with_context(|| format!("cannot start {command}"))?
-            .id() as libc::pid_t;
-
-        let (ended, has_ended) = mpsc::channel::<()>();
-        let watchdog = thread::spawn(move || {
-            let is_late = has_ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout);
-            if is_late {
-                // SAFETY: kill takes no pointers, and the group is the one made for this child.
-                unsafe { libc::kill(-pid, libc::SIGKILL) };
-            }
-            is_late
-        });
-        let (status, usage) = wait(pid)?;
-        let wall_time = start.elapsed();
-        drop(ended);
-        let was_late = watchdog.join().expect("the watchdog does not panic");
-
+        let running = Running::start(self).with_context(|| format!("cannot start {command}"))?;
+        let ended = running.finish(limit)?;
         let outcome = Outcome {
             command,
-            status,
-            stdout: contents(stdout)?,
-            stderr: contents(stderr)?,
-            wall_time,
-            cpu_time: duration(usage.ru_utime) + duration(usage.ru_stime),
-            peak_bytes: usage.ru_maxrss as u64 * RESIDENT_UNIT,
+            status: ended.status,
+            stdout: ended.stdout.part(0, u64::MAX)?,
+            stderr: ended.stderr.part(0, u64::MAX)?,
+            wall_time: ended.wall_time,
+            cpu_time: ended.cpu_time,
+            peak_bytes: ended.peak_bytes,
         };
-        ensure!(!was_late, "still running after {limit:?}\n{outcome}");
+        ensure!(!ended.was_late, "still running after {limit:?}\n{outcome}");
         Ok(outcome)
     }
 }
@@ -144,40 +117,9 @@ pub fn forbid_core_dumps() {
     unsafe { libc::setrlimit(libc::RLIMIT_CORE, &none) };
 }
 
-fn wait(pid: libc::pid_t) -> io::Result<(ExitStatus, libc::rusage)> {
-    let mut status = 0;
-    // SAFETY: rusage holds only integers.
-    let mut usage = unsafe { mem::zeroed() };
-    // SAFETY: both pointers are to locals of the right types.
-    if unsafe { libc::wait4(pid, &mut status, 0, &mut usage) } < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok((ExitStatus::from_raw(status), usage))
-}
-
-fn contents(mut file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-fn duration(time: libc::timeval) -> Duration {
-    Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn keeps_both_streams_and_the_status() {
-        let script = "echo out; echo err >&2; exit 3";
-        let outcome = Command::new("sh").args(["-c", script]).run().unwrap();
-        assert_eq!(outcome.stdout, b"out\n");
-        assert_eq!(outcome.stderr, b"err\n");
-        assert_eq!(outcome.status.code(), Some(3));
-    }
 
     #[test]
     fn ends_a_command_that_outlasts_its_limit() {

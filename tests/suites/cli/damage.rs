@@ -1,78 +1,69 @@
 //! Damaged input is guarded or refused: the tool never panics, crashes or hangs.
 
 use std::fs;
-use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fastrand::Rng;
-use goblin::elf::Elf;
-use goblin::elf::section_header::SHF_ALLOC;
-use weavec_tests::process::Run;
+use weavec_fuzz::Part;
+use weavec_fuzz::seeds::{self, Seeds};
+use weavec_tests::packages;
+use weavec_tests::process::{Outcome, Run};
 
 use crate::{Sandbox, ensure_one_message};
 
-const SEEDS: u64 = 400;
+/// For each part of each file.
+const MUTATIONS: u64 = 40;
 const LIMIT: Duration = Duration::from_secs(30);
 
-#[test]
-fn in_a_small_program() -> Result<()> {
-    try_seeds(&Sandbox::with_program("damaged-small", &["-no-pie"])?)
+/// The fuzzers' seeds: ELF and Mach-O, for both architectures.
+struct Subjects {
+    sandbox: Sandbox,
+    seeds: Seeds,
 }
 
-/// It has exception tables, jump tables and symbol versions.
-#[test]
-fn in_a_cpp_program() -> Result<()> {
-    let sandbox = Sandbox::new("damaged-cpp")?;
-    fs::copy("/usr/bin/apt-config", &sandbox.input)?;
-    try_seeds(&sandbox)
+impl Subjects {
+    fn new(name: &str) -> Result<Self> {
+        let sandbox = Sandbox::new(name)?;
+        packages::install(seeds::PACKAGES)?;
+        let folder = sandbox.dir.join("seeds");
+        let seeds = Seeds { folder };
+        Ok(Self { sandbox, seeds })
+    }
+
+    fn guard(&self, file: &[u8]) -> Result<Outcome> {
+        fs::write(&self.sandbox.input, file)?;
+        let mut command = self.sandbox.command();
+        command.arg("--runtime").arg(self.seeds.runtime_for(file));
+        let outcome = command.run_within(LIMIT)?;
+        if !outcome.status.success() {
+            ensure_one_message(&outcome, "")?;
+        }
+        Ok(outcome)
+    }
 }
 
-fn try_seeds(sandbox: &Sandbox) -> Result<()> {
-    let intact = fs::read(&sandbox.input)?;
-    let regions = regions(&intact)?;
-    for seed in 0..SEEDS {
-        fs::write(&sandbox.input, damaged(&intact, &regions, seed))?;
-        let outcome = sandbox.command().run_within(LIMIT);
-        outcome
-            .and_then(|outcome| match outcome.status.success() {
-                true => Ok(()),
-                false => ensure_one_message(&outcome, ""),
-            })
-            .with_context(|| format!("seed {seed}"))?;
+#[test]
+fn in_every_part_of_every_kind_of_file() -> Result<()> {
+    let subjects = Subjects::new("damaged")?;
+    let mut files = subjects.seeds.build()?;
+    // Nobody here built this one, which has symbol versions too.
+    files.push("/usr/bin/apt-config".into());
+    for path in files {
+        let intact = fs::read(&path)?;
+        let outcome = subjects.guard(&intact)?;
+        assert!(outcome.status.success(), "{}: {outcome}", path.display());
+        let parts = Part::ALL
+            .into_iter()
+            .filter(|part| !part.regions(&intact).is_empty());
+        assert!(parts.clone().count() >= 3, "{}", path.display());
+        for part in parts {
+            for seed in 0..MUTATIONS {
+                let mut damaged = intact.clone();
+                part.damage(&mut damaged, seed);
+                let case = || format!("{}, {part:?}, seed {seed}", path.display());
+                subjects.guard(&damaged).with_context(case)?;
+            }
+        }
     }
     Ok(())
-}
-
-/// The headers and each loaded section, so that a small table is hit as often as the code.
-fn regions(bytes: &[u8]) -> Result<Vec<Range<usize>>> {
-    let elf = Elf::parse(bytes)?;
-    let header = elf.header;
-    let program_headers = header.e_phoff as usize;
-    let mut regions = vec![
-        0..usize::from(header.e_ehsize),
-        program_headers..program_headers + usize::from(header.e_phnum * header.e_phentsize),
-        header.e_shoff as usize..bytes.len(),
-    ];
-    let loaded = elf
-        .section_headers
-        .iter()
-        .filter(|s| s.sh_flags & u64::from(SHF_ALLOC) != 0);
-    regions.extend(loaded.filter_map(|section| section.file_range()));
-    regions.retain(|region| region.len() >= 8);
-    Ok(regions)
-}
-
-fn damaged(intact: &[u8], regions: &[Range<usize>], seed: u64) -> Vec<u8> {
-    let mut random = Rng::with_seed(seed);
-    let mut bytes = intact.to_vec();
-    for _ in 0..random.usize(1..6) {
-        let region = &regions[random.usize(..regions.len())];
-        let width = 1 << random.usize(0..4);
-        let at = region.start + random.usize(..region.len() / width) * width;
-        let values = [0, u64::MAX, u64::MAX >> (65 - 8 * width), random.u64(..)];
-        let value = values[random.usize(..values.len())];
-        bytes[at..at + width].copy_from_slice(&value.to_le_bytes()[..width]);
-    }
-    bytes
 }

@@ -1,0 +1,3 @@
+#![no_main]
+
+weavec_fuzz::target!(Dwarf);
