@@ -2,7 +2,9 @@
 //@ build: common
 //@ build: gcc -O2 stripped
 //@ flags: -D_GNU_SOURCE -fno-builtin -U_FORTIFY_SOURCE
-//@ bug reads receives scatters message records: stack-buffer-overflow "WRITE of size 200"
+//@ bug reads receives scatters records: stack-buffer-overflow "WRITE of size 200"
+//@ bug message: stack-buffer-overflow "WRITE of size 200"
+//@   not-emulated: the emulator fails a call whose header the input has overwritten
 //@ bug line word: stack-buffer-overflow "WRITE of size 201"
 //@ bug line_with_zero: stack-buffer-overflow WRITE
 //@ ok: poison_as_input
