@@ -9,7 +9,7 @@
 //@ bug above_arguments: stack-buffer-overflow WRITE "0 bytes after 13-byte alloca"
 //@ bug beside_many_locals: stack-buffer-overflow WRITE "0 bytes after 21-byte alloca"
 //@ ok: array_of_vectors constant_after_variable interrupted
-//@ macos not-applicable interrupted: the test loader has no timers
+//@ not-in-loader interrupted: it has no timers
 #include <alloca.h>
 #include <signal.h>
 #include <stdarg.h>

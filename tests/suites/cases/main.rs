@@ -122,7 +122,9 @@ impl Subject {
                     }),
                 );
             }
-            if self.build.is_checked {
+            // Its runs are the slowest, and `arm64` verifies the same proofs.
+            let platform = self.build.platform;
+            if self.build.is_checked && !(platform.is_emulated() && platform.is_macos) {
                 let verified = scenario.clone();
                 trials.push(
                     self.trial(&format!("{name}::verify"), settings, move |programs| {

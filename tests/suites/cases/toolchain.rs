@@ -98,10 +98,10 @@ impl Build {
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let (set, extra) = match words.as_slice() {
             ["common", extra @ ..] if platform.is_macos => (MACOS_COMMON, extra),
-            ["frames", extra @ ..] if platform.is_arm64() => (ARM64_FRAMES, extra),
-            ["matrix", extra @ ..] if platform.is_macos => (MACOS_MATRIX, extra),
+            ["matrix" | "frames", extra @ ..] if platform.is_macos => (MACOS_MATRIX, extra),
             ["common", extra @ ..] => (COMMON, extra),
-            ["matrix" | "frames", extra @ ..] if platform.is_arm64() => (ARM64_MATRIX, extra),
+            ["frames", extra @ ..] if platform.is_arm64() => (ARM64_FRAMES, extra),
+            ["matrix", extra @ ..] if platform.is_arm64() => (ARM64_MATRIX, extra),
             ["frames", extra @ ..] => (FRAMES, extra),
             ["matrix", extra @ ..] => (MATRIX, extra),
             _ => return Ok(vec![Self::from_words(&words, platform)?]),

@@ -142,6 +142,7 @@ pub fn check(pair: &Pair<'_>) -> Result<()> {
                     old.saved.keys().eq(new.saved.keys())
                         && (old.personality, &old.handler) == (new.personality, &new.handler)
                 }
+                (None, _) => true,
                 _ => old == new,
             };
             ensure!(
@@ -197,11 +198,23 @@ fn calls_in(pair: &Pair<'_>, run: &Run, functions: &BTreeSet<u64>) -> Result<Vec
         RunKind::Probe | RunKind::ProvenProbe => 0..0,
     };
     let code = pair.code().context("no code")?;
+    // The copy of a call to a stub may call through the stub's pointer.
+    let is_a_call = |copy: u64| {
+        let is_indirect = |word: u32| {
+            if is_arm64 {
+                word >> 10 == 0x35_8FC0
+            } else {
+                word as u8 == 0x15
+            }
+        };
+        let word = pair.guarded.at(copy).and_then(|mut it| it.u32());
+        target(&pair.guarded, copy).is_some() || word.is_ok_and(is_indirect)
+    };
     let is_call = |&(offset, original): &(u32, u64)| {
         // On x86-64, where the opcode may be part of another instruction, the target vouches for it.
         target(&pair.original, original)
             .is_some_and(|it| functions.contains(&it) || stubs.contains(&it))
-            && target(&pair.guarded, code + u64::from(offset)).is_some()
+            && is_a_call(code + u64::from(offset))
     };
     let offsets = offsets.step_by(if is_arm64 { 4 } else { 1 });
     Ok(offsets

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use weavec_test_macho::exports::{self, Definition, Export};
-use weavec_test_macho::file::{File, holds, lc};
+use weavec_test_macho::file::{Command, File, holds, lc};
 use weavec_test_macho::fixups::{self, Import, Target, ordinal};
 
 use super::shell::Shell;
@@ -40,6 +40,7 @@ pub struct Image {
 enum Library {
     Image(&'static Image),
     System,
+    Missing,
     /// What the Darwin runtime exports. The Linux one stands in for it.
     Runtime(BTreeMap<String, Export<'static>>),
 }
@@ -92,17 +93,21 @@ fn map(path: &Path, new: &mut Vec<&'static Image>) -> Result<&'static Image> {
         uses: AtomicUsize::new(1),
     }));
     LOADED.lock().expect("no thread panics").push(image);
-    let library = |name: &str| {
+    let library = |command: Command<'_>| {
+        let name = command.path()?;
         if name.starts_with("/usr/lib/") {
             return Ok(Library::System);
         }
-        let path = image.find_file(name)?;
+        let path = match image.find_file(name) {
+            Err(_) if command.kind == lc::LOAD_WEAK_DYLIB => return Ok(Library::Missing),
+            path => path?,
+        };
         Ok(match name.contains(RUNTIME_NAME) {
             true => Library::Runtime(exports::read(&read(&path)?)?),
             false => Library::Image(map(&path, new)?),
         })
     };
-    let libraries = image.file.paths(lc::DEPENDENCIES)?.into_iter().map(library);
+    let libraries = image.file.all(lc::DEPENDENCIES).map(library);
     let libraries = libraries.collect::<Result<_>>()?;
     image.libraries.get_or_init(|| libraries);
     new.push(image);
@@ -188,6 +193,7 @@ impl Image {
             _ => match self.library(library)? {
                 Library::Image(image) => image.export(name),
                 Library::System => system::find(name),
+                Library::Missing => None,
                 Library::Runtime(exports) => exports.get(name).and(host::find(&name[1..])),
             },
         }

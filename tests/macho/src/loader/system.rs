@@ -31,6 +31,7 @@ pub fn find(symbol: &str) -> Option<usize> {
         "pthread_mutex_lock" => pthread_mutex_lock as _,
         "memset_pattern16" => memset_pattern16 as _,
         "fstat" => fstat as _,
+        "memset_s" => memset_s as _,
         "mmap" => mmap as _,
         "signal" => signal as _,
         "raise" => raise as _,
@@ -102,6 +103,12 @@ unsafe extern "C" fn pthread_mutex_lock(mutex: &AtomicUsize) -> c_int {
 unsafe extern "C" fn memset_pattern16(start: *mut u8, pattern: &[u8; 16], size: usize) {
     // SAFETY: the caller gives `size` bytes.
     (0..size).for_each(|index| unsafe { *start.add(index) = pattern[index % 16] });
+}
+
+unsafe extern "C" fn memset_s(start: *mut c_void, room: usize, byte: c_int, size: usize) -> c_int {
+    // SAFETY: the caller gives `room` bytes.
+    unsafe { libc::memset(start, byte, size.min(room)) };
+    0
 }
 
 /// It gives only the size.
