@@ -1,5 +1,6 @@
 //! What became of each file in a run.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -76,6 +77,9 @@ impl Outcome {
         for (path, summary) in self.summaries() {
             writeln!(out, "  file      {} {}", shown(path), summary.in_one_line())?;
         }
+        let images = self.summaries().flat_map(|(_, summary)| summary.images());
+        let notes = images.flat_map(|image| &image.notes).map(Note::to_string);
+        (BTreeSet::from_iter(notes).iter()).try_for_each(|note| out.write_str(note))?;
         for file in &self.files {
             if let Fate::Copied(why) = &file.fate {
                 writeln!(out, "  skipped   {}: {why}", shown(&file.source))?;

@@ -38,7 +38,7 @@ fn the_archive_works_without_the_checkout() -> Result<()> {
     let (archive, prefix) = (archive.trim(), elsewhere.path().display());
     let script = format!(
         "tar -xzf '{archive}' --strip-components=1 -C '{prefix}'; cp -r release bad '{prefix}'
-         cd '{prefix}'; ls share/*/*; unshare -rm sh -c \"mount -t tmpfs none '{}' && {{
+         cd '{prefix}'; echo share/*/*/* share/doc/*/*/*; unshare -rm sh -c \"mount -t tmpfs none '{}' && {{
            bin/weavec-rewrite release -o out && out/bin/parser bad
            bin/weavec-run --cache cache release/bin/parser bad; }}\"",
         workspace::root().display()

@@ -77,8 +77,8 @@ impl Launch {
             {
                 self.program = self.arguments.remove(1).into();
                 self.arguments[0] = name.into();
-                let folders = self.variable("PATH").unwrap_or(DEFAULT_PATH.as_ref());
-                self.search(&folders.to_owned())?;
+                let folders = self.variable("PATH").map(OsString::from);
+                self.search(&folders.unwrap_or(DEFAULT_PATH.into()))?;
             }
         }
         Err(io::Error::from_raw_os_error(libc::ELOOP))

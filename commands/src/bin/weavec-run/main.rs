@@ -93,13 +93,8 @@ struct Arguments {
     #[arg(long, value_enum)]
     checks: Option<Checks>,
 
-    /// Where guarded copies are kept [default: weavec in $XDG_CACHE_HOME or ~/.cache]
-    #[arg(
-        long,
-        value_name = "FOLDER",
-        env = "WEAVEC_CACHE",
-        hide_env_values = true
-    )]
+    /// Where guarded copies are kept [default: $WEAVEC_CACHE, or weavec in $XDG_CACHE_HOME or ~/.cache]
+    #[arg(long, value_name = "FOLDER")]
     cache: Option<PathBuf>,
 
     /// How much the cache may hold once a run is over
@@ -205,8 +200,13 @@ impl Arguments {
         let usual = (env::var_os("XDG_CACHE_HOME").map(PathBuf::from))
             .filter(|it| it.is_absolute())
             .or_else(|| Some(env::home_dir()?.join(".cache")));
-        let root = (self.cache.clone().or(usual.map(|it| it.join("weavec"))))
-            .ok_or("there is no home folder; name a cache with --cache".to_owned())?;
+        let named = env::var_os("WEAVEC_CACHE").filter(|it| !it.is_empty());
+        let root = (self
+            .cache
+            .clone()
+            .or(named.map(PathBuf::from))
+            .or(usual.map(|it| it.join("weavec"))))
+        .ok_or("there is no home folder; name a cache with --cache".to_owned())?;
         let cache = Cache::open(&root, format!("{:?}", (&self.exclusions, self.checks)));
         Ok(Guard {
             cache: cache.map_err(cannot(format!("use the cache {}", shown(&root))))?,
