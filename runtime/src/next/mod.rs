@@ -31,6 +31,7 @@ impl Symbol {
     }
 
     /// Looks it up as `dlsym` would with this handle.
+    #[cfg_attr(all(target_os = "macos", not(feature = "shared")), expect(dead_code))]
     pub(crate) fn resolve_in(&self, handle: *mut c_void) -> Option<usize> {
         let name = CStr::from_bytes_until_nul(self.name.as_bytes()).ok()?;
         let address = look_up(handle, name, self.version);
