@@ -17,13 +17,17 @@ use crate::program::{Addresses, CodePointer, Ranges};
 
 const ORDINARY_SECTIONS: [&str; 4] = [".rodata", ".data.rel.ro", ".data", ".bss"];
 
-/// Linkers define these whether or not anything uses them.
-const BOUNDS: [&str; 5] = [
+/// Linkers define these whether or not anything uses them, the last four on arm64.
+const BOUNDS: [&str; 9] = [
     "__data_start",
     "data_start",
     "_edata",
     "__bss_start",
     "_end",
+    "__bss_start__",
+    "__bss_end__",
+    "_bss_end__",
+    "__end__",
 ];
 /// And these only for code that asks.
 const REQUESTED_BOUNDS: [&str; 4] = ["etext", "edata", "end", "__executable_start"];

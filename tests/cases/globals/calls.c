@@ -9,6 +9,7 @@
 //@ bug copy_from_inside: global-buffer-overflow "READ of size 9" "32-byte global variable 'middle'"
 //@ bug string: global-buffer-overflow WRITE "32-byte global variable 'middle'"
 //@ bug constant: global-buffer-overflow "READ of size 33" "32-byte global variable 'digits'"
+//@ bug zeroed: global-buffer-overflow "WRITE of size 25" "24-byte global variable 'zeroes'"
 //@ ok: nothing_at_the_end
 #include "case.h"
 
@@ -34,6 +35,10 @@ SCENARIO(string) {
 }
 
 SCENARIO(constant) { show((long)checksum(memcpy(filled(64), opaque(&digits[0]), 32 + bug), 32)); }
+
+char zeroes[24] = {0};
+
+SCENARIO(zeroed) { show((long)checksum(memcpy(opaque(&zeroes[0]), filled(64), 24 + bug), 24)); }
 
 SCENARIO(nothing_at_the_end) {
     memcpy(opaque(middle + 32), opaque(digits + 32), opaque(0ul));
