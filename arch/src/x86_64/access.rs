@@ -119,6 +119,15 @@ fn ignores_its_end(raw: &Iced) -> bool {
     discards && !is_masked(raw)
 }
 
+/// Of the moves that are wider than 16 bytes.
+pub fn needs_alignment(raw: &Iced) -> bool {
+    use Mnemonic::*;
+    matches!(
+        raw.mnemonic(),
+        Vmovaps | Vmovapd | Vmovdqa | Vmovdqa32 | Vmovdqa64 | Vmovntdqa
+    )
+}
+
 pub fn is_masked(raw: &Iced) -> bool {
     raw.op_mask() != Register::None || raw.is_vsib() || has_vector_mask(raw)
 }

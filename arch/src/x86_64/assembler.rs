@@ -10,7 +10,7 @@ use super::emitter::{Emitter, emit, unresolved};
 use super::labels::LabelTable;
 use super::registers::*;
 use super::value::Tested;
-use super::{RED_ZONE, frame, irregular};
+use super::{RED_ZONE, access, frame, irregular};
 use crate::buffer::{Assembled, Buffer, FixupKind, Label, Target};
 use crate::{
     Address, Assembler, Check, DispatchGuard, Flow, FrameStep, Instruction, Memory, Register,
@@ -205,8 +205,10 @@ impl Assembler for FunctionAssembler<'_> {
     }
 
     fn check(&mut self, check: &Check, dead: RegisterSet) {
+        let is_aligned =
+            check.shape.size > 16 && access::needs_alignment(&self.decoder.raw(check.origin));
         self.selections
-            .extend(check::emit(&mut self.out, check, dead));
+            .extend(check::emit(&mut self.out, check, is_aligned, dead));
     }
 
     fn copy_tested(&mut self, instructions: &[Instruction], check: &Check, dead: [RegisterSet; 2]) {

@@ -1,6 +1,6 @@
 //! The inline check: `cmp byte [last byte], POISON; je stub`.
 
-use weavec_loader::abi::{MIN_REDZONE, POISON};
+use weavec_loader::abi::{MIN_REDZONE, POISON, Verb};
 use weavec_loader::address_map::RunKind;
 
 use super::branches::EQUAL;
@@ -31,10 +31,21 @@ impl Selection {
     }
 }
 
-pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Option<Selection> {
+/// `is_aligned` says that the access faults unless it is naturally aligned.
+pub fn emit(
+    out: &mut Emitter,
+    check: &Check,
+    is_aligned: bool,
+    dead: RegisterSet,
+) -> Option<Selection> {
+    // An aligned load is bad only if all of it is. Otherwise no redzone may fit between two probes.
+    let spacing = match is_aligned && check.shape.verb == Verb::Load {
+        true => check.shape.size.into(),
+        false => MIN_REDZONE as usize,
+    };
     let operand = check.shape.operand;
     if dead.includes(RegisterSet::FLAGS) {
-        return probe(out, check, operand, false);
+        return probe(out, check, operand, spacing, false);
     }
     out.buffer.start_run(check.origin, RunKind::Inserted);
     let overflow = !dead.includes(OVERFLOW);
@@ -52,6 +63,7 @@ pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Option<Selec
                 index,
                 ..operand
             }),
+            spacing,
             overflow,
         );
         out.buffer.start_run(check.origin, RunKind::Inserted);
@@ -73,7 +85,13 @@ pub fn emit(out: &mut Emitter, check: &Check, dead: RegisterSet) -> Option<Selec
     selection
 }
 
-fn probe(out: &mut Emitter, check: &Check, operand: Operand, overflow: bool) -> Option<Selection> {
+fn probe(
+    out: &mut Emitter,
+    check: &Check,
+    operand: Operand,
+    spacing: usize,
+    overflow: bool,
+) -> Option<Selection> {
     let resume = out.buffer.new_label();
     let stub = out.buffer.add_stub(Stub {
         shape: Shape {
@@ -99,11 +117,7 @@ fn probe(out: &mut Emitter, check: &Check, operand: Operand, overflow: bool) -> 
     match check.filter {
         Filter::None => out.jump(cold),
         Filter::Memory | Filter::Value => {
-            // No redzone fits between two probes.
-            for offset in (0..i32::from(check.shape.size))
-                .rev()
-                .step_by(MIN_REDZONE as usize)
-            {
+            for offset in (0..i32::from(check.shape.size)).rev().step_by(spacing) {
                 emit!(
                     out,
                     Cmp_rm8_imm8,

@@ -7,7 +7,7 @@
 //@ bug sse_extract_word: heap-buffer-overflow "WRITE of size 2"
 //@ bug sse_store sse_non_temporal sse_aligned_store_past_end: heap-buffer-overflow "WRITE of size 16"
 //@ bug sse_aligned_load_past_end: heap-buffer-overflow "READ of size 16"
-//@ bug avx_load avx_operand: heap-buffer-overflow "READ of size 32"
+//@ bug avx_load avx_aligned_load avx_operand: heap-buffer-overflow "READ of size 32"
 //@   needs: avx2
 //@ bug avx_broadcast: heap-buffer-overflow "READ of size 4"
 //@   needs: avx2
@@ -51,6 +51,7 @@ SCENARIO(sse_aligned_store_past_end) { store_aligned(vector_block(32 - bug, 0) +
 #define RESULT256 "; vextracti128 xmm0, ymm0, 1; vmovq rax, xmm0; vzeroupper"
 
 ACCESS(avx_load, 32, "vmovdqu ymm0, [rdi]" RESULT256)
+ALIGNED_ACCESS(avx_aligned_load, 32, "vmovdqa ymm0, [rdi]" RESULT256)
 ACCESS(avx_operand, 32, ONES256 "vpaddd ymm0, ymm0, [rdi]" RESULT256)
 ACCESS(avx_broadcast, 4, "vbroadcastss ymm0, dword ptr [rdi]" RESULT256)
 ACCESS(avx_store, 32, ONES256 "vmovdqu [rdi], ymm0; vzeroupper")
