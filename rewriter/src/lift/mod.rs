@@ -6,6 +6,7 @@
 
 mod body;
 mod gaps;
+mod lenders;
 mod plausible;
 mod spare;
 mod survey;
@@ -16,6 +17,7 @@ use rayon::prelude::*;
 use weavec_arch::{Address, Architecture, RegisterSet};
 
 pub use body::decode_part;
+pub use lenders::has_frame_pointer;
 pub use survey::Survey;
 
 use crate::program::{Addresses, Program, Ranges};
@@ -45,6 +47,8 @@ pub struct Lifted {
     pub pointer_targets: Addresses,
     /// For each part, whether a caller reads the flags that it returns with.
     pub returns_flags: Vec<bool>,
+    /// For each part, whether code that it calls works in its frame.
+    pub lends_frame: Vec<bool>,
     /// The widest boundary that any part realigns the stack to, or 0.
     pub stack_alignment: u8,
     /// For each part, the registers that hold nothing while it runs.
@@ -109,6 +113,7 @@ pub fn lift<A: Architecture>(program: &Program) -> Lifted {
         references: gather(|survey| &survey.references),
         pointer_targets,
         returns_flags: Vec::new(),
+        lends_frame: Vec::new(),
         stack_alignment: (parts.iter().map(|part| part.survey.stack_alignment).max()).unwrap_or(0),
         spare: Vec::new(),
         left_out: found.left_out,
@@ -116,6 +121,7 @@ pub fn lift<A: Architecture>(program: &Program) -> Lifted {
     };
     lifted.functions = group_into_functions(&lifted);
     lifted.returns_flags = find_flag_returns(&lifted);
+    lifted.lends_frame = lenders::find(&lifted);
     lifted.spare = spare::find(&lifted, A::CONVENTION.veneer_scratch);
     lifted
 }

@@ -8,6 +8,7 @@ use weavec_arch::{
 };
 
 use super::decode_part;
+use super::lenders::Borrowing;
 use super::spare::ScratchUse;
 use crate::analyse::{FlagUse, flag_use_from};
 use crate::program::Program;
@@ -39,6 +40,7 @@ pub struct Survey {
     /// Its original runs exactly as its copy would, since it checks and calls nothing.
     pub is_inert: bool,
     pub scratch: ScratchUse,
+    pub borrowing: Borrowing,
     /// Why it cannot be copied.
     pub obstacle: Option<Unguarded>,
 }
@@ -58,6 +60,7 @@ pub fn survey<A: Architecture>(
     let mut survey = Survey {
         is_clean: range.start + decoded >= range.end,
         is_inert: true,
+        borrowing: Borrowing::of::<A>(&instructions),
         scratch: ScratchUse::of(&instructions, A::CONVENTION.veneer_scratch),
         ..Survey::default()
     };

@@ -10,7 +10,6 @@ use weavec_arch::Address;
 
 use super::{Bytes, Trace, bytes};
 use crate::error::{Error, Result};
-use crate::frames::Obstacle;
 use crate::program::Segments;
 
 const DAMAGED: Error = Error::Damaged("its unwind tables cannot be read");
@@ -33,8 +32,6 @@ pub struct Frame {
     pub is_signal_frame: bool,
     /// It holds absolute addresses, which the loader would have to relocate in a copy.
     pub needs_relocation: bool,
-    /// Why its frame must keep its layout, where the rules do not show that.
-    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, Debug)]
@@ -138,7 +135,6 @@ impl<'a> Frames<'a> {
         self.all.push(Frame {
             range: start..start + entry.len(),
             rules: Rules::Described(description),
-            obstacle: None,
             personality: entry.personality(),
             exception_table: exception_table.filter(|at| at.0 != 0 && !own_bytes.contains(at)),
             is_signal_frame: entry.is_signal_trampoline(),

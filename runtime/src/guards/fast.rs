@@ -62,6 +62,13 @@ shortcuts! {
         len <= size && to.abs_diff(from) >= len && both_touched(to, from, len)
     } else { Proven(len <= size && may_copy(to, from, len)) }
 
+    /// For `strncpy`, which reads no further than a terminator.
+    fn copy_padded([to, from, len, _]) { may_pad(to, from, len) }
+    else { Proven(may_copy(to, from, len)) }
+
+    fn copy_padded_fortified([to, from, len, size]) { len <= size && may_pad(to, from, len) }
+    else { Proven(len <= size && may_copy(to, from, len)) }
+
     /// For `memmove` and `memcmp`.
     fn two_ranges([a, b, len, _]) { both_touched(a, b, len) }
     else { Proven(fits(a, len) && fits(b, len)) }
@@ -124,6 +131,11 @@ unsafe fn both_touched(a: usize, b: usize, len: usize) -> bool {
 #[inline(always)]
 fn may_copy(to: usize, from: usize, len: usize) -> bool {
     to.abs_diff(from) >= len && fits(to, len) && fits(from, len)
+}
+
+#[inline(always)]
+fn may_pad(to: usize, from: usize, len: usize) -> bool {
+    to.abs_diff(from) >= len && glance::fits(to, len) && glance::fits(from, len)
 }
 
 /// Whether `to` could take the longest string that may be at `from`.

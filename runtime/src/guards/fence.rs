@@ -27,8 +27,9 @@ impl Fences {
         let end = buffer + room;
         let is_readable =
             (room != 0 && !end.is_multiple_of(PAGE)) || thread::stack().contains(&untagged(end));
+        // The next variable may start right there, and hold the same byte by chance.
         // SAFETY: it shares a page with the buffer, or lies in a frame.
-        if is_readable && unsafe { is_poison(end) } {
+        if is_readable && unsafe { is_poison(end) } && !bounds::fits(end, 1) {
             _ = self.0.try_push((buffer, end));
         }
         true

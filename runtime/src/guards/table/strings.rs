@@ -26,8 +26,8 @@ guards! {
     copy_string_to_end stpcpy: [Copies(StrcpyOverlap, Byte, Unlimited)];
     copy_string_fortified __strcpy_chk: [ObjectSize(2, Byte), Copies(StrcpyOverlap, Byte, Unlimited)];
     plain __stpcpy_chk: [ObjectSize(2, Byte), Copies(StrcpyOverlap, Byte, Unlimited)];
-    copy strncpy, stpncpy: [Copies(StrncpyOverlap, Byte, Size(2))];
-    copy_fortified __strncpy_chk, __stpncpy_chk: [ObjectSize(3, Byte), Copies(StrncpyOverlap, Byte, Size(2))];
+    copy_padded strncpy, stpncpy: [Copies(StrncpyOverlap, Byte, Size(2))];
+    copy_padded_fortified __strncpy_chk, __stpncpy_chk: [ObjectSize(3, Byte), Copies(StrncpyOverlap, Byte, Size(2))];
     plain strcat: [Appends(StrcatOverlap, Byte, Unlimited)];
     plain __strcat_chk: [ObjectSize(2, Byte), Appends(StrcatOverlap, Byte, Unlimited)];
     plain strncat: [Appends(StrncatOverlap, Byte, Size(2))];
