@@ -86,8 +86,16 @@ pub fn read(
     let is_local_variable = |(at, it): (Address, &Symbol)| {
         !it.n_type.is_ext() && variables().any(|range| range.contains(&at))
     };
+    // A small section, such as the thread-locals' first values, may lie where padding would.
+    let others = (file.loads.iter().flat_map(|load| load.sections.iter()))
+        .filter(|it| !VARIABLES.contains(&it.name()) && it.name() != CONSTANTS)
+        .map(section_range);
     Data {
         symbols,
+        markers: others
+            .filter(|it| !it.is_empty())
+            .map(|it| it.start)
+            .collect(),
         names_locals: names.definitions().any(is_local_variable),
         looks_for_segments: SEGMENT_FINDERS.iter().any(|it| file.symbol(it).is_some()),
         starts: variables().map(|it| it.start).collect(),
