@@ -67,3 +67,19 @@ fn in_every_part_of_every_kind_of_file() -> Result<()> {
     }
     Ok(())
 }
+
+/// Code and tables then pass for section headers, which describe sections of any size and place.
+#[test]
+fn with_section_headers_in_the_wrong_place() -> Result<()> {
+    const SECOND_BYTE_OF_THEIR_OFFSET: usize = 0x29;
+    let subjects = Subjects::new("misplaced-sections")?;
+    subjects.seeds.build()?;
+    for name in ["x86_64-gcc", "arm64-gcc"] {
+        let mut file = fs::read(subjects.seeds.folder.join(name))?;
+        for place in 0..file[SECOND_BYTE_OF_THEIR_OFFSET] {
+            file[SECOND_BYTE_OF_THEIR_OFFSET] = place;
+            (subjects.guard(&file)).with_context(|| format!("{name}, place {place}"))?;
+        }
+    }
+    Ok(())
+}
