@@ -35,11 +35,21 @@ pub fn trials() -> Vec<Trial> {
             let name = format!("cpython/{allocator}/test_{module}");
             trials.push(trial(name, move |name| {
                 packages::install(&["libpython3.11-testsuite", "iproute2"])?;
-                compare(name, "python3.11", "", |side| run(module, allocator, side))
+                compare(
+                    name,
+                    "python3.11",
+                    racy_test(module).unwrap_or(""),
+                    |side| run(module, allocator, side),
+                )
             }));
         }
     }
     trials
+}
+
+/// A test that sometimes uses freed memory. docs/upstream-suites.md explains it.
+fn racy_test(module: &str) -> Option<&'static str> {
+    (module == "_xxsubinterpreters").then_some("test_create_thread")
 }
 
 fn run(module: &str, allocator: &str, side: &Side) -> Result<Vec<String>> {
@@ -57,6 +67,7 @@ fn run(module: &str, allocator: &str, side: &Side) -> Result<Vec<String>> {
         "--timeout=900",
         &format!("test_{module}"),
     ]);
+    command.args(racy_test(module).map(|test| format!("--ignore={test}")));
     let outcome = side.run(&mut command)?;
     let text = outcome.stdout_text();
     let results =
