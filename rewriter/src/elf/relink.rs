@@ -234,10 +234,6 @@ fn copy_with_additions(file: &File, program: &Program, additions: &Additions) ->
         &additions.frames,
         &additions.frame_search_table,
     ] {
-        let [start, end] = [section.address, section.end()].map(|it| out.offset_of(it));
-        if (start + 1..end).contains(&(out.bytes.len() as u64)) {
-            return Err(Error::Damaged("the copies of its code and tables overlap"));
-        }
         out.put(section.address, &section.bytes);
     }
     for (at, slot) in &additions.slots {

@@ -48,6 +48,7 @@ pub struct Layout<'a> {
     pub code: Range<Address>,
     pub stubs: Range<Address>,
     pub thunks: Range<Address>,
+    pub code_end: Address,
     pub descriptor: Address,
     /// After the descriptor and the relative jump tables.
     pub translation_table: Address,
@@ -157,6 +158,9 @@ impl<'a> Layout<'a> {
             (veneers.entry(original)).or_insert_with(|| cursor.take(far, stub_size));
         }
         let thunks = stubs.end..cursor.0;
+        // A segment may not be empty, even where there is no code to copy.
+        cursor.take(usize::from(cursor.0 == code_start), 1);
+        let code_end = cursor.0;
 
         let descriptor = cursor.take(size_of::<Descriptor>(), program.page_size);
         place_tables(&mut cursor, &mut placements, TableFormat::Relative);
@@ -174,6 +178,7 @@ impl<'a> Layout<'a> {
             code,
             stubs,
             thunks,
+            code_end,
             descriptor,
             translation_table: cursor.take(0, 4),
             stub_size,

@@ -113,11 +113,10 @@ pub fn link<A: Architecture>(
 }
 
 fn write_code<A: Architecture>(layout: &Layout) -> Result<Section> {
-    let length = (layout.thunks.end - layout.code.start) as usize;
-    // Never empty, which a segment may not be.
+    let length = (layout.code_end - layout.code.start) as usize;
     let mut section = Section {
         address: layout.code.start,
-        bytes: vec![A::FILLER; length.max(1)],
+        bytes: vec![A::FILLER; length],
     };
 
     let copies = layout
