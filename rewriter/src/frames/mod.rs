@@ -10,21 +10,22 @@ mod depth;
 mod edits;
 mod layout;
 mod linked;
+mod plain;
 mod references;
 mod table;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use weavec_arch::{Address, Architecture, Decode, FrameStep, Instruction, Operation, Register};
+use weavec_arch::{Address, Architecture, Decode, FrameStep, Register};
 
 pub use cuts::unoptimised_by;
 pub use table::FrameTables;
 
-use crate::analyse::{Analysis, Function, FunctionPart};
+use crate::analyse::{Analysis, FunctionPart};
 use crate::lift::Lifted;
 use crate::program::Program;
-use crate::unwind::{Rows, Rules};
+use crate::unwind::Rows;
 use depth::Depths;
 
 /// Why a frame with address-taken locals has no redzones.
@@ -105,36 +106,6 @@ impl Frame {
     }
 }
 
-/// Refuses the frames that an analysis of the function alone would get wrong.
-fn ensure_plain<A: Architecture>(
-    program: &Program,
-    lifted: &Lifted,
-    function: &Function,
-) -> Result<(), Obstacle> {
-    let mut parts = function.parts.iter().map(|part| part.index);
-    if parts.clone().any(|part| lifted.lends_frame[part]) {
-        return Err(Obstacle::SharedFrame);
-    }
-    let holds_only_at_calls = |part: usize| {
-        let rules = lifted.parts[part]
-            .frame
-            .map(|it| &program.frames.all[it].rules);
-        matches!(rules, Some(Rules::Traced(trace)) if !trace.is_exact)
-    };
-    // A large frame is made after a call of a stack probe, and looks like an `alloca`.
-    let sp = A::CONVENTION.stack_pointer;
-    let is_probed = |pair: &[Instruction]| {
-        A::CONVENTION.entry_stack_depth != 0
-            && pair[0].flow.is_call()
-            && pair[1].operation == Operation::Other
-            && (pair[1].values & pair[1].changes).contains(sp)
-    };
-    match parts.any(holds_only_at_calls) || function.instructions.windows(2).any(is_probed) {
-        true => Err(Obstacle::StackPointer),
-        false => Ok(()),
-    }
-}
-
 pub fn protect<A: Architecture>(
     program: &Program,
     lifted: &Lifted,
@@ -148,7 +119,7 @@ pub fn protect<A: Architecture>(
         return Frame::default();
     }
     let mut attempt = || {
-        ensure_plain::<A>(program, lifted, analysis.function)?;
+        plain::ensure::<A>(program, lifted, analysis.function)?;
         let depths = Depths::follow::<A>(lifted, analysis, decoder)?;
         let debug = program
             .debug

@@ -39,6 +39,8 @@ pub struct Lifted {
     pub entries: Addresses,
     /// Where direct calls go.
     pub call_targets: Addresses,
+    /// Those of them that may be passed a struct on the stack.
+    pub given_stack_data: Addresses,
     /// Where direct jumps go from one part into another.
     pub foreign_jump_targets: Addresses,
     /// Addresses that instructions form.
@@ -109,6 +111,7 @@ pub fn lift<A: Architecture>(program: &Program) -> Lifted {
         functions: Vec::new(),
         entries,
         call_targets: gather(|survey| &survey.calls),
+        given_stack_data: gather(|survey| &survey.calls_with_stack_data),
         foreign_jump_targets: gather(|survey| &survey.foreign_jumps),
         references: gather(|survey| &survey.references),
         pointer_targets,

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use gimli::UnwindContext;
 use weavec_arch::{
-    AccessForm, Address, Architecture, Decode, Flow, Instruction, Operation, RegisterSet, Role,
+    Access, AccessForm, Address, Architecture, Decode, Flow, Instruction, Operation, RegisterSet,
+    Role,
 };
 
 use super::decode_part;
@@ -27,6 +28,8 @@ pub struct Survey {
     pub references: Vec<Address>,
     /// Addresses among the code that it reads as data.
     pub data_in_code: Vec<Address>,
+    /// Calls that come soon after a write to the top of the stack, as of a struct for the callee.
+    pub calls_with_stack_data: Vec<Address>,
     pub calls_read_for_flags: Vec<Address>,
     /// Calls whose flags become its own result.
     pub calls_before_return: Vec<Address>,
@@ -78,6 +81,9 @@ pub fn survey<A: Architecture>(
         jumps.extend(instruction.flow.jump_target());
         if let Flow::Call(callee) = instruction.flow {
             survey.add_call(callee, &instructions[index + 1..], range, decoder);
+            if fills_stack_top::<A>(&instructions[..index]) {
+                survey.calls_with_stack_data.push(callee);
+            }
         }
         if let Some(address) = referenced(program, instruction) {
             survey.references.push(address);
@@ -112,6 +118,34 @@ pub fn survey<A: Architecture>(
         }
     }
     survey
+}
+
+/// Whether the end of `instructions` copies more than a word to where stack arguments start.
+fn fills_stack_top<A: Architecture>(instructions: &[Instruction]) -> bool {
+    const FURTHEST: usize = 32;
+    let sp = A::CONVENTION.stack_pointer;
+    let recent = instructions.iter().rev().take(FURTHEST);
+    let written = |step: &Instruction| match (step.operation, step.access) {
+        (Operation::Push(None), Some(_)) => 8,
+        // A frame's saves are stored as the stack pointer moves.
+        (_, Some(_)) if step.changes.contains(sp) => 0,
+        (_, Some(access)) if access.store && access.form == AccessForm::Irregular => 16,
+        (
+            _,
+            Some(Access {
+                store: true,
+                operand,
+                size,
+                ..
+            }),
+        ) if operand.registers() == sp.into() && operand.displacement < 16 => size,
+        _ => 0,
+    };
+    recent
+        .take_while(|step| step.flow == Flow::Next)
+        .map(written)
+        .sum::<u16>()
+        > 8
 }
 
 /// The address in the image that an instruction forms or accesses.

@@ -74,9 +74,9 @@ fn in_frame<A: Architecture>(
     let (offset, is_above) = (reference.offset, regions.is_above());
     let is_local = match reference.usage {
         Use::Direct { .. } => return Some(Target::Frame),
-        // The index may hold the offset of anything.
+        // The index may hold the offset of anything: above GCC's locals, of a stack argument.
         _ if is_indexed(function, reference) => {
-            (is_above || offset < block.end) && regions.is_small && regions.arguments == 0
+            !is_above && offset < block.end && regions.is_small && regions.arguments == 0
         }
         Use::Formed { to, .. } if offset > regions.arguments || offset >= 0 => {
             let instructions = &function.instructions;
@@ -164,6 +164,8 @@ pub fn stay_together<A: Architecture>(
 ) -> bool {
     let (block, arguments) = (&regions.block, regions.arguments);
     let is_separated = matches!(precision, Precision::Variables(_));
+    // A subscript such as `i - 1` reaches an argument from the last words of the locals.
+    let bias = if regions.is_above() { 16 } else { 0 };
     let mut anchored = references.zip(&layout.anchors);
     anchored.all(|((reference, target), &anchor)| {
         let (Use::Formed { to, .. }, Target::Frame | Target::Arguments | Target::Base) =
@@ -181,7 +183,7 @@ pub fn stay_together<A: Architecture>(
             Derivation::Lost(_) => true,
             _ if target == Target::Arguments => offset >= arguments,
             Derivation::Access(_) if is_indexed && target == Target::Frame => {
-                offset < arguments && (!is_separated || moves_along(offset))
+                offset < arguments - bias && (!is_separated || moves_along(offset))
             }
             Derivation::Access(size) => is_data(offset) && is_data(offset + i64::from(size) - 1),
             Derivation::Sum if target == Target::Base => {

@@ -104,12 +104,14 @@ mod tests {
     fn an_inlined_call_shows_both_functions_and_its_line() {
         let (pc, line) = (Caller::here().pc, line!());
         let symbols = Symbols::resolve([pc, 0x10]);
-        let [inner, .., outer] = &symbols.frame(pc).places[..] else {
-            panic!("no inlined frame");
+        let [inner, outers @ ..] = &symbols.frame(pc).places[..] else {
+            panic!("no frame");
         };
         let name = |place: &Place| place.function.as_ref().unwrap().full.clone();
         assert!(name(inner).ends_with("::here"));
-        assert!(name(outer).ends_with("tests::an_inlined_call_shows_both_functions_and_its_line"));
+        // This function may itself be inlined into the harness.
+        let is_this = |place: &&Place| name(place).ends_with("shows_both_functions_and_its_line");
+        let outer = outers.iter().find(is_this).expect("this function is named");
         let source = outer.source.as_ref().unwrap().to_string();
         assert!(source.contains(&format!("symbols/mod.rs:{line}:")));
         assert!(symbols.frame(0x10).module().is_none());
