@@ -48,6 +48,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub debug_file: Option<PathBuf>,
 
+    /// Put a separate debug file's symbols and DWARF in the output, for gdb
+    #[arg(long)]
+    pub embed_debug: bool,
+
     /// The runtime to write beside it [default: the one built in for its architecture]
     #[arg(long, value_name = "FILE")]
     pub runtime: Option<PathBuf>,

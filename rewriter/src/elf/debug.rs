@@ -57,10 +57,15 @@ impl DebugFiles {
         };
         match (!image.has_debug_symbols()).then(search).flatten() {
             Some(found) => Self::in_separate(found),
-            None => Self {
-                separate: None,
-                shared: shared_file(file.data, path),
-            },
+            None => Self::within(file, path),
+        }
+    }
+
+    /// Only what the image itself holds.
+    pub fn within(file: &File, path: &Path) -> Self {
+        Self {
+            separate: None,
+            shared: shared_file(file.data, path),
         }
     }
 

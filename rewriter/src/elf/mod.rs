@@ -95,7 +95,11 @@ impl<'a> Format<'a> for File<'a> {
         setting: &Setting,
         options: &Options,
     ) -> Result<Vec<u8>> {
-        let debug = self.debug_files(setting, setting.debug_file(options))?;
+        // What was stripped from a file stays out of one that may be shipped, unless asked for.
+        let debug = match options.embed_debug || options.is_temporary {
+            true => self.debug_files(setting, setting.debug_file(options))?,
+            false => DebugFiles::within(self, &setting.source),
+        };
         let symbols = debugger::symbols(self, &debug, program, added);
         let dwarf = (!options.is_temporary).then(|| debugger::dwarf(self, &debug, added));
         let described = sections::Described {

@@ -43,7 +43,9 @@ fn a_core_file_has_lines_from_a_separate_debug_file() -> Result<()> {
            objcopy --only-keep-debug --compress-debug-sections $file $file.debug
            strip $file; objcopy --add-gnu-debuglink=$file.debug $file
          done
-         weavec-rewrite release -o out; rm -r release out/*/*.debug
+         weavec-rewrite release -o shipped
+         readelf -SsW shipped/lib/libparse.so | grep -E 'debug_info| put$' && exit 1
+         weavec-rewrite release -o out --embed-debug; rm -r release out/*/*.debug
          {GDB} -ex 'run bad' -ex 'gcore core' out/bin/parser >log
          {GDB} -ex bt -ex 'print ::text' out/bin/parser core; rm core"
     );
