@@ -3,7 +3,8 @@
 //@ build: gcc -O2 -fstack-protector-strong
 //@ build: gcc -O2 stripped
 //@ build: clang -O2 stripped
-//@ macos build: frames
+//@ macos build: clang -O0 classic
+//@ macos build: clang -O2 chained
 //@ bug write_over: stack-buffer-overflow "WRITE of size 1"
 //@   symbols: "in fill_up" "0 bytes after 32-byte variable 'buffer'" "declared in scenario_write_over"
 //@ bug read_under: stack-buffer-overflow "READ of size 4" "bytes before"

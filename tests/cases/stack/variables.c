@@ -1,7 +1,7 @@
 // In unoptimised code each array has redzones of its own, so one element too far is enough.
 //@ build: gcc -O0
 //@ build: clang -O0
-//@ macos build: clang -O0 chained
+//@ macos build: clang -O0 chained -fno-stack-protector
 //@ bug into_next: stack-buffer-overflow "WRITE of size 4" "0 bytes after 32-byte variable 'middle'"
 //@ bug into_previous: stack-buffer-overflow "READ of size 4" "4 bytes before 32-byte variable 'middle'"
 //@ bug in_a_leaf: stack-buffer-overflow "WRITE of size 1" "0 bytes after 16-byte variable 'middle'"

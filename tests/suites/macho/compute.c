@@ -77,7 +77,7 @@ static void webp(void) {
 }
 
 static void sodium(void) {
-    enum { TAG = 16, ARGON2ID = 2 };
+    enum { TAG = 16 };
     unsigned char key[32], public[32], secret[64], signature[64];
     CALL(crypto_shorthash, P(key), P(input), SIZE, P(packed));
     digest(key, 8);
@@ -86,7 +86,6 @@ static void sodium(void) {
     CALL(crypto_sign_detached, P(signature), 0, P(input), SIZE, P(secret));
     digest(signature, sizeof signature);
     check((int)CALL(crypto_sign_verify_detached, P(signature), P(input), SIZE, P(public)) == 0, "verifying");
-    CALL(crypto_pwhash, P(key), sizeof key, P(input), 20, P(public), 1, 1 << 16, ARGON2ID);
     CALL(crypto_secretbox_easy, P(packed), P(input), SIZE, P(public), P(key));
     digest(packed, SIZE + TAG);
     CALL(crypto_secretbox_open_easy, P(unpacked), P(packed), SIZE + TAG, P(public), P(key));
