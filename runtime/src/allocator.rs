@@ -165,8 +165,7 @@ pub fn out_of_memory() -> *mut c_void {
 /// [`release`] for the usual case, like [`try_allocate`]. Otherwise it does nothing.
 #[inline(always)]
 pub fn try_release(block: usize, releaser: &Releaser, entry: Entry) -> Option<()> {
-    // SAFETY: records are never unmapped.
-    let released = &unsafe { os::local().thread.get().as_ref() }?.released;
+    let released = &thread::registered()?.released;
     if released.get() >= sweep::RELEASE_BATCH || shadow::heap_is_marked() {
         return None;
     }
@@ -186,8 +185,7 @@ pub fn release(block: *mut c_void, releaser: &Releaser, origin: impl Origin) {
 
 #[inline(always)]
 fn release_for(block: *mut c_void, releaser: &Releaser, trace: TraceId, origin: impl Origin) {
-    // SAFETY: records are never unmapped.
-    if let Some(thread) = unsafe { os::local().thread.get().as_ref() }
+    if let Some(thread) = thread::registered()
         && let Some(bytes) =
             HEAP.release_quickly(block as usize, usize::MAX, releaser.family, event(trace))
     {

@@ -4,11 +4,11 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::os;
-use crate::report::{failure, system};
+use crate::report::failure;
 
 #[cfg_attr(target_os = "linux", unsafe(no_mangle))]
 pub(super) extern "C" fn _exit(status: c_int) -> ! {
-    system::exit(failure().unwrap_or(status))
+    os::exit(failure().unwrap_or(status))
 }
 
 #[cfg_attr(target_os = "linux", unsafe(no_mangle))]

@@ -190,9 +190,12 @@ impl Entry {
         }
     }
 
+    fn start(&self) -> usize {
+        self.tables.0.bias.wrapping_add(self.raw.st_value as usize)
+    }
+
     pub fn holds(&self, address: usize) -> bool {
-        let start = self.tables.0.bias.wrapping_add(self.raw.st_value as usize);
-        address.wrapping_sub(start) < self.raw.st_size as usize
+        address.wrapping_sub(self.start()) < self.raw.st_size as usize
     }
 
     fn is_defined(&self) -> bool {
@@ -214,7 +217,7 @@ impl Entry {
 
     /// What a reference to this definition is bound to.
     pub fn address(&self) -> usize {
-        let value = self.tables.0.bias.wrapping_add(self.raw.st_value as usize);
+        let value = self.start();
         if !self.is_indirect() {
             return value;
         }

@@ -3,8 +3,8 @@
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::control;
 use super::session::Session;
-use super::{control, system};
 use crate::{leaks, os, side_stack};
 
 const DEFAULT_EXIT_CODE: c_int = 1;
@@ -31,7 +31,7 @@ pub fn stop() -> ! {
     // A signal stack may have no room to format even this.
     side_stack::run(&mut || control::write(format_args!("=={}==ABORTING\n", os::pid())));
     match control::get().exit_code {
-        Some(status) => system::exit(status),
+        Some(status) => os::exit(status),
         None => os::die_by(libc::SIGABRT),
     }
 }
@@ -39,7 +39,7 @@ pub fn stop() -> ! {
 /// Ends the process now, with the status that it would have had at exit.
 pub fn stop_for_leaks() -> ! {
     super::hooks::before_death();
-    system::exit(failure().unwrap_or_else(leak_status))
+    os::exit(failure().unwrap_or_else(leak_status))
 }
 
 fn leak_status() -> c_int {

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::ops::Deref;
 
+pub use crate::os::keeping_errno;
 use crate::os::{self, File};
-pub use crate::os::{exit, keeping_errno};
 
 /// A file's contents.
 pub struct Mapped(&'static [u8]);

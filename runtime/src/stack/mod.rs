@@ -87,7 +87,7 @@ fn unpoisoned(address: usize, wanted: usize) -> usize {
     let (here, stack) = (machine::pointer(), thread::stack());
     let is_readable =
         stack.start <= here && here <= address && address.saturating_add(FURTHEST) <= stack.end;
-    if !is_readable || ANY_VARIABLES.load(Relaxed) || !ANY_FRAMES.load(Relaxed) {
+    if !is_readable || ANY_VARIABLES.load(Relaxed) {
         return 0;
     }
     let mut offset = 0;

@@ -109,8 +109,9 @@ pub fn current() -> Option<&'static Thread> {
     registered().or_else(register_unannounced)
 }
 
+/// The calling thread's record, if it has one yet.
 #[inline(always)]
-fn registered() -> Option<&'static Thread> {
+pub fn registered() -> Option<&'static Thread> {
     // SAFETY: records are never unmapped.
     unsafe { os::local().thread.get().as_ref() }
 }

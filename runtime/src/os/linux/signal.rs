@@ -31,16 +31,12 @@ impl Mask {
 /// Ends the process as the signal's default action does.
 pub fn die_by(signal: c_int) -> ! {
     let default_action = [0usize; 4];
-    // SAFETY: the kernel only reads the action, and the process is meant to end.
-    unsafe {
-        let _ = sys!(SYS_rt_sigaction, signal, &raw const default_action, 0, 8);
-        Mask::of(signal).apply(libc::SIG_UNBLOCK);
-        let _ = sys!(SYS_tgkill, super::pid(), super::tid(), signal);
-        // The first process of a namespace survives its own signals.
-        loop {
-            let _ = sys!(SYS_exit_group, 128 + signal);
-        }
-    }
+    // SAFETY: the kernel only reads the action.
+    let _ = unsafe { sys!(SYS_rt_sigaction, signal, &raw const default_action, 0, 8) };
+    Mask::of(signal).apply(libc::SIG_UNBLOCK);
+    raise(signal);
+    // The first process of a namespace survives its own signals.
+    super::exit(128 + signal)
 }
 
 pub const NO_STACK: libc::stack_t = libc::stack_t {
