@@ -118,6 +118,16 @@ impl Operand {
         RegisterSet::from(self.base) | self.index
     }
 
+    /// With `to`, if there is one, in place of `from`.
+    pub(crate) fn renamed(self, from: Register, to: Option<Register>) -> Self {
+        let rename = |used| to.filter(|_| used == from).unwrap_or(used);
+        Self {
+            base: self.base.map(rename),
+            index: self.index.map(rename),
+            ..self
+        }
+    }
+
     /// The same address in terms of what `register` was computed from, if an operand can say it.
     pub fn substitute(self, register: Register, value: &Self) -> Option<Self> {
         match (self.base == Some(register), self.index == Some(register)) {

@@ -12,7 +12,7 @@ use super::emitter::Emitter;
 use super::encode::{self, Transfer};
 use super::word::*;
 use crate::buffer::{Assembled, FixupKind, OutOfRange, Target};
-use crate::{Address, Operand, Routine, Shape, StubUnwinding};
+use crate::{Address, Routine, Shape, StubUnwinding};
 
 pub fn write_jump(code: &mut [u8], at: Address, to: Address) -> Result<(), OutOfRange> {
     code[..4].copy_from_slice(&encode::JUMP.0.to_le_bytes());
@@ -41,12 +41,7 @@ pub fn write_thunk(
         let uses_both = operand.registers().contains(IP0);
         let holder = if uses_both { x(0) } else { IP0 };
         out.push(Transfer::load(holder).at(SP, LINK_AT as i64));
-        let moved = |register| if register == LR { holder } else { register };
-        operand = Operand {
-            base: operand.base.map(moved),
-            index: operand.index.map(moved),
-            ..operand
-        };
+        operand = operand.renamed(LR, Some(holder));
     }
     out.address(x(0), operand);
     out.load_pointer(IP0, Target::Original(slot));

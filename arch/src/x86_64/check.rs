@@ -51,18 +51,12 @@ pub fn emit(
     let overflow = !dead.includes(OVERFLOW);
     let mut selection = None;
     let mut probe_keeping_flags = |out: &mut Emitter, stash: Option<Register>| {
-        let moved = |used: Register| stash.filter(|_| used == RAX).unwrap_or(used);
-        let (base, index) = (operand.base.map(moved), operand.index.map(moved));
         stash.inspect(|&stash| out.copy_register(stash, RAX));
         out.flags_to_rax(overflow);
         selection = probe(
             out,
             check,
-            out.rebased(Operand {
-                base,
-                index,
-                ..operand
-            }),
+            out.rebased(operand.renamed(RAX, stash)),
             spacing,
             overflow,
         );

@@ -12,7 +12,7 @@ use super::emitter::{Emitter, emit};
 use super::registers::*;
 use crate::buffer::Stub;
 use crate::usage::{self, Clue};
-use crate::{Check, Condition, Instruction, Operand, Operation, Register, RegisterSet, Shape};
+use crate::{Check, Condition, Instruction, Operation, Register, RegisterSet, Shape};
 
 /// Matches every value whose top byte is poison.
 #[derive(Clone, Copy)]
@@ -125,12 +125,7 @@ impl Tested {
 
         out.buffer.start_run(check.origin, RunKind::Inserted);
         let found = self.test.emit(out, self.value);
-        let kept = |used| self.keeper.filter(|_| used == self.value).unwrap_or(used);
-        let operand = Operand {
-            base: operand.base.map(kept),
-            index: operand.index.map(kept),
-            ..operand
-        };
+        let operand = operand.renamed(self.value, self.keeper);
         let resume = out.buffer.new_label();
         let shape = Shape {
             operand,

@@ -84,12 +84,11 @@ impl<'a> Tracer<'a> {
                     .map(|place| (place, value)),
                 ),
             }
-            let target = function.targets[index].map(|to| to as usize);
             let unknown = match function.instructions[index].flow {
                 Flow::IndirectJump => &self.labels[..],
                 _ => &[],
             };
-            for next in (function.next(index).into_iter().chain(target)).chain(unknown.to_vec()) {
+            for next in function.successors(index).chain(unknown.to_vec()) {
                 pending.extend(holders.iter().map(|&(place, value)| (next, place, value)));
             }
         }

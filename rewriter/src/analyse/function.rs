@@ -166,6 +166,12 @@ impl<'a> Function<'a> {
         }
     }
 
+    /// Where the instruction at `index` falls, and then where it jumps directly.
+    pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
+        let target = self.targets[index].map(|to| to as usize);
+        self.next(index).into_iter().chain(target)
+    }
+
     pub fn is_fallen_into(&self, index: usize) -> bool {
         index > 0 && self.next(index - 1) == Some(index)
     }
@@ -199,6 +205,10 @@ impl<'a> Function<'a> {
             .rows
             .as_ref()?
             .cfa(self.instructions[index].address)
+    }
+
+    pub fn cfa_register(&self, index: usize) -> Option<Register> {
+        self.cfa(index).map(|(register, _)| register)
     }
 }
 

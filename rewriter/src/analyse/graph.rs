@@ -71,10 +71,7 @@ impl Graph {
         let first_table = blocks.len();
         for block in &mut blocks {
             let last = block.instructions.end - 1;
-            let direct = function
-                .next(last)
-                .into_iter()
-                .chain(function.targets[last].map(|to| to as usize));
+            let direct = function.successors(last);
             block.successors.extend(direct.map(|to| block_of[to]));
             if let Some(Jump::Table { table, .. }) = jumps.all.get(&last) {
                 block.successors.push(first_table + table);

@@ -147,6 +147,10 @@ impl Jumps {
         }
     }
 
+    pub fn any_translated(&self) -> bool {
+        (self.all.values()).any(|jump| matches!(jump, Jump::Translated))
+    }
+
     /// The jump through a table whose entry the instruction at `index` loads.
     pub fn fed_by(&self, index: usize) -> Option<usize> {
         let (&at, jump) = self.all.range(index..).next()?;

@@ -30,9 +30,7 @@ impl Origins {
             .enumerate()
             .filter(|(_, block)| block.is_open)
         {
-            let frame = function
-                .cfa(block.instructions.start)
-                .map(|(register, _)| register);
+            let frame = function.cfa_register(block.instructions.start);
             let stack = RegisterSet::from(frame) | A::CONVENTION.stack_pointer;
             on_entry[index] = Self {
                 stack,

@@ -25,7 +25,7 @@ pub fn describe(globals: &Globals, constants: &mut Section, descriptor: &mut Des
         bounds: span(&site.bounds),
         shift: site.shift,
     }));
-    (constants.bytes).resize(constants.bytes.len().next_multiple_of(8), 0);
+    constants.pad_to_word();
     descriptor.globals = span(&constants.append(table.as_bytes()));
     descriptor.global_redzones = span(&constants.append(redzones.as_bytes()));
     descriptor.mirrored_accesses = span(&constants.append(mirrored.as_bytes()));

@@ -34,6 +34,10 @@ impl Section {
         &mut self.bytes[(address - self.address) as usize..]
     }
 
+    pub(super) fn pad_to_word(&mut self) {
+        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
+    }
+
     pub(super) fn append(&mut self, bytes: &[u8]) -> Range<Address> {
         let start = self.end();
         self.bytes.extend_from_slice(bytes);
@@ -77,7 +81,7 @@ pub fn link<A: Architecture>(
         let slots = write_tables(layout, &mut constants)?;
         constants.append(&translation::build(layout, &program.code.span()));
         let address_map = constants.append(&encode_address_map(layout));
-        (constants.bytes).resize(constants.bytes.len().next_multiple_of(8), 0);
+        constants.pad_to_word();
         let only_reads = crate::exclude::only_reads::<A>(program, lifted, excluded);
         let excluded = constants.append(Vec::from_iter(excluded.iter().map(span)).as_bytes());
         let mut descriptor = describe(program, layout, address_map, excluded, checks);
@@ -297,9 +301,7 @@ fn write_frame_tables(layout: &Layout, constants: &mut Section, descriptor: &mut
             .as_ref()
             .inspect(|frame| tables.add(start..start + copy.assembled.code.len() as u32, frame));
     }
-    constants
-        .bytes
-        .resize(constants.bytes.len().next_multiple_of(8), 0);
+    constants.pad_to_word();
     descriptor.frame_regions = span(&constants.append(tables.regions.as_bytes()));
     descriptor.frame_layouts = span(&constants.append(tables.layouts.as_bytes()));
     descriptor.frame_names = span(&constants.append(&tables.names));

@@ -175,7 +175,7 @@ impl<'a> Allocator<'a> {
 
     /// Whether the frame is grown, and its frame pointer set up, on reaching an instruction.
     fn has_frame(&self, index: usize) -> bool {
-        let base = self.analysis.function.cfa(index).map(|it| it.0);
+        let base = self.analysis.function.cfa_register(index);
         self.is_grown(index) && base == self.newest.base
     }
 

@@ -13,7 +13,7 @@ use super::depth::{Depths, Movement, leaves};
 use super::layout::Layout;
 use super::references::{Reference, Use};
 use super::{Edit, Obstacle, add};
-use crate::analyse::{Analysis, Jump};
+use crate::analyse::Analysis;
 
 struct Editor<'a> {
     analysis: &'a Analysis<'a>,
@@ -93,12 +93,7 @@ impl Editor<'_> {
     fn grow_on_entry(&mut self) -> Result<(), Obstacle> {
         let (function, depths, growth) =
             (self.analysis.function, self.depths, self.layout.growth());
-        let may_leave = self
-            .analysis
-            .jumps
-            .all
-            .values()
-            .any(|jump| matches!(jump, Jump::Translated));
+        let may_leave = self.analysis.jumps.any_translated();
         if function.arrivals[depths.entry].jumps > 0 || may_leave || function.parts.len() > 1 {
             return Err(Obstacle::SharedFrame);
         }

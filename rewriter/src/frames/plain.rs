@@ -64,7 +64,7 @@ fn subscripts_loosely<A: Architecture>(function: &Function) -> bool {
         let Some(subscript) = subscript.filter(|it| it.index.is_some()) else {
             return false;
         };
-        let frame = function.cfa(index).map(|(register, _)| register);
+        let frame = function.cfa_register(index);
         let frame = RegisterSet::from(frame) | A::CONVENTION.stack_pointer;
         if frame.intersects(subscript.base.into()) {
             return times_formed(subscript) == 0;

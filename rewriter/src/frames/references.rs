@@ -97,8 +97,7 @@ pub fn collect<A: Architecture>(
         .filter(|(index, _)| depths.at[*index].is_some())
     {
         let frame_pointer = function
-            .cfa(index)
-            .map(|(register, _)| register)
+            .cfa_register(index)
             .filter(|&register| register != sp);
         let bases = RegisterSet::from(frame_pointer) | sp;
         if !instruction.reads.intersects(bases) {

@@ -15,10 +15,7 @@ pub fn is_between_exclusives(function: &Function) -> Vec<bool> {
     if !all.clone().any(|it| is(it, Operation::StoreExclusive)) {
         return Vec::new();
     }
-    let successors = |index: usize| {
-        let target = function.targets[index].map(|to| to as usize);
-        function.next(index).into_iter().chain(target)
-    };
+    let successors = |index| function.successors(index);
     let mut predecessors = vec![Vec::new(); all.len()];
     for from in all.clone() {
         successors(from).for_each(|to| predecessors[to].push(from));

@@ -135,11 +135,7 @@ impl Planner<'_> {
         index: usize,
         access: &Access,
     ) -> bool {
-        let cfa = self
-            .analysis
-            .function
-            .cfa(index)
-            .map(|(register, _)| register);
+        let cfa = self.analysis.function.cfa_register(index);
         let frame_registers = RegisterSet::from(cfa) | A::CONVENTION.stack_pointer;
         match origins.names_frame_directly(frame_registers, &access.operand) {
             // Those forms are checked at the address that the instruction had.

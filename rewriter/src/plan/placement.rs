@@ -25,7 +25,7 @@ impl Planner<'_> {
 
     fn can_test_value(&self, index: usize, access: &Access) -> bool {
         let function = self.analysis.function;
-        let frame = function.cfa(index).map(|(register, _)| register);
+        let frame = function.cfa_register(index);
         self.filter == Filter::Memory
             // The value that is loaded says nothing of a mirror.
             && function.instructions[index].access == Some(*access)

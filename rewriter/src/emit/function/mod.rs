@@ -35,8 +35,10 @@ pub fn emit_function<'a, A: Architecture>(
             .filter(|&target| target as usize <= jumper)
             .inspect(|&head| is_loop_head[head as usize] = true);
     }
-    let has_labels = function.arrivals.iter().any(Arrivals::is_label);
-    let hides_labels = (analysis.jumps.all.values()).any(|jump| matches!(jump, Jump::Translated));
+    // Labels in a function with no indirect jump are for other functions to jump to.
+    let lends_labels =
+        analysis.jumps.all.is_empty() && function.arrivals.iter().any(Arrivals::is_label);
+    let hides_labels = analysis.jumps.any_translated();
 
     let copy_part = |part: &FunctionPart| {
         let mut out = A::assembler(&program.segments);
@@ -98,22 +100,11 @@ pub fn emit_function<'a, A: Architecture>(
             exceptions: None,
             frame: frame.description.clone(),
             // Without an unwind table its bounds are a guess, so a neighbour's jump may come here.
-            is_translated: analysis.jumps.need_translation
-                || has_labels && jumps_nowhere(analysis)
-                || part.rows.is_none(),
+            is_translated: analysis.jumps.need_translation || lends_labels || part.rows.is_none(),
             assembled,
         }
     };
     function.parts.iter().map(copy_part).collect()
-}
-
-/// Labels in a function with no indirect jump are for other functions to jump to.
-fn jumps_nowhere(analysis: &Analysis) -> bool {
-    analysis
-        .jumps
-        .all
-        .values()
-        .all(|jump| matches!(jump, Jump::Translated))
 }
 
 struct Writer<'a, S> {

@@ -57,12 +57,13 @@ pub fn place<A: Architecture>(
 
 impl Chooser<'_> {
     /// The variables that an address may lead to.
+    fn exposed_locals(&self) -> impl Iterator<Item = &Local> {
+        (self.locals.iter())
+            .filter(|local| local.is_aggregate || self.is_formed(local.variable.place.clone()))
+    }
+
     pub fn exposed(&self) -> impl Iterator<Item = &Range<i64>> {
-        let exposed = self
-            .locals
-            .iter()
-            .filter(|local| local.is_aggregate || self.is_formed(local.variable.place.clone()));
-        exposed.map(|local| &local.variable.place)
+        self.exposed_locals().map(|local| &local.variable.place)
     }
 
     /// Where the next variable's bytes start, from `offset` up.
@@ -97,11 +98,7 @@ impl Chooser<'_> {
     /// What library calls are bounded by. In optimised code an unnamed object may share a
     /// variable's place and be larger, so a variable keeps its size only if padding alone follows.
     pub fn bounded_variables(&self, is_unoptimised: bool) -> Vec<Variable> {
-        let exposed = self
-            .locals
-            .iter()
-            .filter(|local| local.is_aggregate || self.is_formed(local.variable.place.clone()));
-        let bounded = exposed.filter_map(|local| {
+        let bounded = self.exposed_locals().filter_map(|local| {
             let mut place = local.variable.place.clone();
             for other in self.locals.iter().map(|other| &other.variable.place) {
                 if other.start < place.end && place.start < other.end {

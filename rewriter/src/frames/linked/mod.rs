@@ -18,8 +18,8 @@ use super::depth::Depths;
 use super::layout::Layout;
 use super::references::Reference;
 use super::{Frame, Obstacle};
+use crate::analyse::Analysis;
 use crate::analyse::derived::Tracer;
-use crate::analyse::{Analysis, Jump};
 use crate::debug::DebugFunction;
 use crate::plan::is_between_exclusives;
 use regions::{Regions, Saves};
@@ -35,8 +35,7 @@ pub fn protect<A: Architecture>(
     debug: Option<&DebugFunction>,
 ) -> Result<Frame, Obstacle> {
     let function = analysis.function;
-    let is_translated = |jump| matches!(jump, &Jump::Translated);
-    if function.parts.len() > 1 && analysis.jumps.all.values().any(is_translated) {
+    if function.parts.len() > 1 && analysis.jumps.any_translated() {
         return Err(Obstacle::SharedFrame);
     }
     depths.body = depths.at.iter().flatten().copied().min().unwrap_or(0);

@@ -145,8 +145,7 @@ fn before_allocations(function: &Function, depths: &Depths) -> Vec<bool> {
                 Movement::Allocate | Movement::Restore
             );
         if !std::mem::replace(&mut reached[index], true) && !ends {
-            pending.extend(function.next(index));
-            pending.extend(function.targets[index].map(|to| to as usize));
+            pending.extend(function.successors(index));
         }
     }
     reached
