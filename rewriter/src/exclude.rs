@@ -11,8 +11,7 @@ use weavec_loader::pattern::{Glob, Scope, parse_range};
 use crate::Setting;
 use crate::analyse::Function;
 use crate::lift::Lifted;
-use crate::program::Program;
-use crate::program::{Addresses, Ranges};
+use crate::program::{Addresses, Program, Ranges};
 
 /// One `--exclude`.
 #[derive(Clone, Debug)]

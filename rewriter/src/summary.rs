@@ -227,8 +227,6 @@ impl fmt::Display for Summary {
                 out,
                 "  frames    {protected} of {all} with address-taken locals have redzones"
             )?;
-        }
-        if self.accesses.is_some() {
             write!(out, "{}", self.globals)?;
         }
         for note in &self.private_allocators {

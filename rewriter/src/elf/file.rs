@@ -7,6 +7,7 @@ use object::pod::{self, Pod};
 use object::read::StringTable;
 use object::read::elf::{
     FileHeader, GnuHashTable, HashTable, ProgramHeader as _, SectionHeader as _, SectionTable,
+    SymbolTable,
 };
 use weavec_arch::Address;
 
@@ -161,6 +162,11 @@ impl<'a> File<'a> {
                 .is_some_and(|rest| rest.starts_with(&[0]))
         };
         self.symbols.iter().find(is_named)
+    }
+
+    /// Empty if it was stripped, or cannot be read.
+    pub(super) fn full_table(&self) -> SymbolTable<'a, Header> {
+        (self.sections.symbols(LE, self.data, elf::SHT_SYMTAB)).unwrap_or_default()
     }
 
     pub(super) fn all_relocations(&self) -> impl Iterator<Item = &'a Rela> + use<'a> {

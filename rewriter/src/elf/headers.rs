@@ -14,6 +14,8 @@ use super::{File, LE, ProgramHeader};
 
 /// Three segments to load, and perhaps one for the unwind search table.
 pub const MOST_ADDED: usize = 4;
+/// Only their program headers say where these are.
+pub const MOVABLE: [elf::ProgramType; 3] = [elf::PT_INTERP, elf::PT_NOTE, elf::PT_GNU_PROPERTY];
 
 /// Something that lies where the headers will grow.
 #[derive(Clone)]
@@ -53,11 +55,10 @@ pub fn obstructions(file: &File) -> Option<Vec<Obstruction>> {
 }
 
 fn movable(file: &File) -> Vec<Obstruction> {
-    let kinds = [elf::PT_INTERP, elf::PT_NOTE, elf::PT_GNU_PROPERTY];
     let segments = file
         .program_headers
         .iter()
-        .filter(|segment| kinds.contains(&segment.p_type(LE)));
+        .filter(|segment| MOVABLE.contains(&segment.p_type(LE)));
     let mut items: Vec<_> = segments
         .map(|segment| Obstruction {
             range: memory_range(segment),

@@ -43,10 +43,7 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
         .collect();
     code_pointers.sort_unstable();
 
-    let full_table = file
-        .sections
-        .symbols(LE, file.data, elf::SHT_SYMTAB)
-        .unwrap_or_default();
+    let full_table = file.full_table();
     let symbols = || {
         file.symbols
             .iter()
@@ -121,7 +118,7 @@ pub fn read<'a>(file: &File<'a>, links: &LinkChanges, debug: &DebugFiles) -> Res
 
 /// Each function's name and extent, which is empty if the symbol gives none.
 pub fn function_symbols<'a>(file: &File<'a>) -> Vec<(&'a [u8], Range<Address>)> {
-    let full_table = (file.sections.symbols(LE, file.data, elf::SHT_SYMTAB)).unwrap_or_default();
+    let full_table = file.full_table();
     let exported = (file.symbols.iter()).map(|it| (file.string(it.st_name(LE).into()), it));
     let others =
         (full_table.iter()).filter_map(|it| Some((full_table.symbol_name(LE, it).ok()?, it)));

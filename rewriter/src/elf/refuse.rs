@@ -128,13 +128,7 @@ fn is_go(file: &File) -> bool {
 }
 
 fn has_symbol(file: &File, name: &[u8]) -> bool {
-    let in_full_table = file
-        .sections
-        .symbols(LE, file.data, elf::SHT_SYMTAB)
-        .is_ok_and(|table| {
-            table
-                .iter()
-                .any(|symbol| table.symbol_name(LE, symbol) == Ok(name))
-        });
+    let table = file.full_table();
+    let in_full_table = (table.iter()).any(|symbol| table.symbol_name(LE, symbol) == Ok(name));
     in_full_table || file.dynamic_symbol(name).is_some()
 }

@@ -260,8 +260,7 @@ fn program_headers(
     {
         let range = memory_range(segment);
         let is_dynamic = segment.p_type(LE) == elf::PT_DYNAMIC;
-        let follows = is_dynamic
-            || [elf::PT_INTERP, elf::PT_NOTE, elf::PT_GNU_PROPERTY].contains(&segment.p_type(LE));
+        let follows = is_dynamic || headers::MOVABLE.contains(&segment.p_type(LE));
         if let Some((moved, start)) = moves
             .iter()
             .find_map(|moved| Some((moved, moved.carry(range.start)?)))

@@ -41,12 +41,10 @@ pub fn read(
         (names.definitions().filter(|(_, it)| !is_inner(it))).map(|(address, _)| address),
     );
     let ordinary = |load: &'_ Load| {
-        let is_ordinary =
-            |it: &&SectionHeader| VARIABLES.contains(&it.name()) || it.name() == CONSTANTS;
         Vec::from_iter(
             load.sections
                 .iter()
-                .filter(is_ordinary)
+                .filter(|it| is_ordinary(it))
                 .map(|it| (*it, describe(load, it))),
         )
     };
@@ -87,8 +85,9 @@ pub fn read(
         !it.n_type.is_ext() && variables().any(|range| range.contains(&at))
     };
     // A small section, such as the thread-locals' first values, may lie where padding would.
-    let others = (file.loads.iter().flat_map(|load| load.sections.iter()))
-        .filter(|it| !VARIABLES.contains(&it.name()) && it.name() != CONSTANTS)
+    let others = file
+        .sections()
+        .filter(|it| !is_ordinary(it))
         .map(section_range);
     Data {
         symbols,
@@ -107,6 +106,10 @@ pub fn read(
         sections,
         ..Data::default()
     }
+}
+
+fn is_ordinary(section: &SectionHeader) -> bool {
+    VARIABLES.contains(&section.name()) || section.name() == CONSTANTS
 }
 
 /// A second label on an object, anywhere within it.
