@@ -99,6 +99,8 @@ impl Library {
         // An older report has no ids, but its module may still be in place.
         let id = module.build_id.clone();
         if let Some(id) = id.or_else(|| itself.as_ref()?.build_id.clone()) {
+            // The report already has the names in its own symbols.
+            let itself = itself.filter(|it| it.has_dwarf || namesakes.is_empty());
             return self
                 .with_id(&id, itself)
                 .ok_or_else(|| match namesakes.first() {

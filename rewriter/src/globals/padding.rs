@@ -11,6 +11,9 @@ use crate::program::{Program, size};
 /// How far linkers round up a section's end.
 const END_ALIGNMENT: u64 = 8;
 
+/// A kernel may use smaller pages than the file allows for, and maps nothing past the last one.
+const SMALLEST_PAGE: u64 = 4096;
+
 pub fn find(program: &Program, objects: &[Object], references: &References) -> Vec<Range<Address>> {
     if !program.data.names_locals || !references.are_complete {
         return Vec::new();
@@ -31,7 +34,7 @@ fn gap_after(program: &Program, object: &Object, next: Option<&Object>) -> Optio
         Some(next) if next.section.range == section.range => {
             (start.align_up(next.alignment()) == next.range.start).then_some(next.range.start)?
         }
-        _ if ends_section && section.has_slack => section.range.end.align_up(program.page_size),
+        _ if ends_section && section.has_slack => section.range.end.align_up(SMALLEST_PAGE),
         Some(next) if ends_section && next.range.start == next.section.range.start => {
             let aligned = rounded.align_up(next.section.alignment);
             let is_writable = !program.constant.contains(start);

@@ -6,6 +6,7 @@
 //@   needs: hugepages
 //@ bug unbacked: heap-buffer-overflow READ
 //@   needs: hugetlbfs
+//@   not-emulated: the emulator refuses to map huge pages
 #include "roots.h"
 
 #include <sys/mman.h>

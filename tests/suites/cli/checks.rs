@@ -124,10 +124,16 @@ fn shadow_checks_are_chosen_for_a_file_that_poisons_memory() -> Result<()> {
         project.gcc("$C/program.c use.c -o in/main")?;
         let summary = project.guard("in/main -o out/chosen")?;
         assert_eq!(summary.contains("checks    shadow"), is_chosen, "{summary}");
+        // The files also record whether they were asked, so only their code is compared.
+        let code = |name: &str| -> Result<Vec<u8>> {
+            let bytes = fs::read(project.path(name))?;
+            let file = goblin::elf::Elf::parse(&bytes)?;
+            let copies = file.program_headers.iter().rfind(|it| it.is_executable());
+            Ok(bytes[copies.expect("it has code").file_range()].to_vec())
+        };
         for checks in ["shadow", "filter"] {
             project.guard(&format!("in/main -o out/asked --checks {checks}"))?;
-            let is_same =
-                fs::read(project.path("out/asked"))? == fs::read(project.path("out/chosen"))?;
+            let is_same = code("out/asked")? == code("out/chosen")?;
             assert_eq!(is_same, is_chosen == (checks == "shadow"));
         }
     }
