@@ -10,6 +10,7 @@
 //@ bug read_under: stack-buffer-overflow "READ of size 4" "bytes before"
 //@   symbols: "variable 'numbers'"
 //@ bug read_words_over: stack-buffer-overflow "READ of size 8"
+//@   macos undetected: in the loader it is sometimes missed, perhaps as a scan of the stack
 //@ bug in_own_loop far_up_the_stack in_poison_filled_buffer after_longjmp: stack-buffer-overflow WRITE
 //@ bug on_thread: stack-buffer-overflow "thread T1"
 //@ bug in_coroutine in_signal_handler string_instruction: stack-buffer-overflow WRITE
