@@ -14,7 +14,7 @@ use super::Lifted;
 pub struct ScratchUse {
     named: RegisterSet,
     /// It reads what other code left there.
-    receives: bool,
+    pub receives: bool,
 }
 
 impl ScratchUse {

@@ -90,6 +90,11 @@ pub fn plan_redirects<A: Architecture>(
             .iter()
             .flat_map(|&part| planner.sites(part, decoder))
             .collect();
+        // A far jump changes the linker's register, in which a lazy import's stub gets a value.
+        if near != far && parts().any(|part| part.survey.scratch.receives) {
+            missed.extend(sites);
+            continue;
+        }
         let is_dead = sites.iter().all(|site| site.room >= far)
             && parts().all(|part| planner.is_sealed(part));
         for site in sites {
