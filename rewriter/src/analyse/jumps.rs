@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use weavec_arch::{
-    Address, Architecture, Decode, Dispatch, DispatchGuard, Flow, Instruction, Operation,
-    RegisterSet, Role, TableFormat,
+    Address, Architecture, Decode, Dispatch, DispatchGuard, Flow, Instruction, Operation, Role,
+    TableFormat,
 };
 
 use super::Function;
@@ -71,9 +71,7 @@ impl Jumps {
             return Self::default();
         }
         // Without an unwind table its bounds are a guess, and its labels may lie beyond them.
-        // Where import stubs pass values in the linker's registers, a translation would lose those.
-        let is_undescribed = function.parts.iter().any(|part| part.rows.is_none())
-            && A::CONVENTION.veneer_scratch == RegisterSet::EMPTY;
+        let is_undescribed = function.parts.iter().any(|part| part.rows.is_none());
         let has_labels = is_undescribed
             || (0..instructions.len()).any(|index| {
                 function.is_orphan(index) && instructions[index].role != Role::Padding
